@@ -1,0 +1,17 @@
+//! End-to-end tests: the real binary and its eBPF program, on real processes. They need root, and
+//! `cargo xtask test` sets them up. `src/lib.rs` describes the harness.
+
+mod accuracy;
+mod bad_input;
+mod destinations;
+mod ending;
+mod formats;
+mod frames;
+mod merging;
+mod names;
+mod py_spy_flags;
+mod sudo;
+mod summary;
+mod targets;
+mod threads;
+mod whole_machine;

@@ -1,0 +1,68 @@
+//! Names say what is running, keep arguments secret, and cannot break the output.
+
+use std::fs;
+
+use pyebpf_tests::{Kind, Recording, Scratch, Stack, any_python, for_each_python};
+use pyebpf_tests::{inferno_warnings, record, svg_titles, workloads};
+
+#[test]
+fn a_method_has_the_name_and_line_that_the_interpreter_gives_it() {
+    for_each_python(|python| {
+        let Recording { profile, output } = record("", &python.workload("layers.py"));
+        let expected: String = output.reported("zlib");
+        assert_eq!(expected.contains("Api.get"), python.version >= (3, 11), "{expected}");
+        let in_libz = profile.select(500, Stack::is_in_libz);
+        in_libz.assert_share(0.99, |stack| stack.python() == expected);
+    });
+}
+
+#[test]
+fn a_process_is_named_by_its_script_module_or_program_never_its_arguments() {
+    const SECRET: &str = "hunter2";
+    let python = any_python().path.as_str();
+    let program = python.rsplit('/').next().unwrap();
+    let script = workloads().join("brief.py").display().to_string();
+    let cases: [(&[&str], &str); 6] = [
+        (&[&script, "--password", SECRET], "brief.py"),
+        (&["-u", "-X", SECRET, "-W", "ignore", &script, "hunter2.py"], "brief.py"),
+        (&["-m", "brief", SECRET], "brief"),
+        (&["-umbrief", SECRET], "brief"),
+        (&["-c", "import brief # hunter2", SECRET], program),
+        (&["-ucimport brief # hunter2", SECRET], program),
+    ];
+    for (arguments, name) in cases {
+        let Recording { profile, output } = record("-s -t", &[&[python], arguments].concat());
+        let root = format!("process {} {name}", output.reported::<u32>("pid"));
+        profile.under("work", 300).assert_all(|stack| stack.frames[0].text == root);
+        profile.assert_all(|stack| !stack.has(|frame| frame.text.contains(SECRET)));
+    }
+}
+
+#[test]
+fn hostile_characters_are_replaced_in_every_name() {
+    let scratch = Scratch::new();
+    let script = "scr;\n\x1b[2Jipt.py";
+    fs::copy(workloads().join("hostile.py"), scratch.path(script)).unwrap();
+    let flags = "-s -t -r 4999 -o out.folded -o out.svg";
+    let output = scratch.launch(flags, &[&any_python().path, script]).exited(0);
+
+    // Parsing has refused any control character, and a `;` would have split a frame.
+    let profile = scratch.profile("out.folded");
+    let is = |text: &str, start, end| text.starts_with(start) && text.ends_with(end);
+    let working = profile.select(500, |stack| stack.has(|frame| is(&frame.name, "func", "tion")));
+    working.assert_share(0.95, |stack| {
+        let [process, thread, module, function, ..] = &stack.frames[..] else { return false };
+        is(&process.name, "scr", "ipt.py")
+            && is(&thread.name, "thr", "ead")
+            && is(&module.file, "scr", "ipt.py")
+            && is(&function.file, "fi", "le.py")
+            && function.kind == Kind::Python
+    });
+    assert_eq!(inferno_warnings(&scratch.read("out.folded")), [""; 0]);
+
+    let titles = svg_titles(&scratch, "out.svg");
+    assert!(titles.iter().any(|title| title.contains("<b>&")), "{titles:#?}");
+
+    assert!(output.stderr.contains("le.py"), "{output}");
+    assert!(!output.stderr.contains(|c: char| c.is_control() && c != '\n'), "{:?}", output.stderr);
+}

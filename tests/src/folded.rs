@@ -1,0 +1,140 @@
+//! Reads folded stacks strictly, so that every test also checks the format.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashSet};
+use std::fmt;
+
+use crate::{Frame, Kind};
+
+/// Stacks with their sample counts. `Display` shows the heaviest.
+pub struct Profile {
+    pub stacks: Vec<Stack>,
+}
+
+/// One line of folded text, root first.
+#[derive(Clone)]
+pub struct Stack {
+    pub frames: Vec<Frame>,
+    pub samples: u64,
+}
+
+impl Profile {
+    /// Panics on a cut or malformed line, a control character or a repeated stack.
+    pub fn parse(text: &str) -> Self {
+        assert!(text.is_empty() || text.ends_with('\n'), "the last line is cut:\n{text}");
+        let mut seen = HashSet::new();
+        let mut parse_line = |line| {
+            let (frames, samples) = str::rsplit_once(line, ' ')?;
+            assert!(seen.insert(frames), "a stack is repeated: {frames}");
+            Some(Stack {
+                frames: frames.split(';').map(Frame::parse).collect::<Option<_>>()?,
+                samples: samples.parse().ok().filter(|&samples| samples > 0)?,
+            })
+        };
+        let stacks = text.split_terminator('\n').map(|line| {
+            assert!(!line.contains(char::is_control), "a control character in {line:?}");
+            parse_line(line).unwrap_or_else(|| panic!("not a folded stack: {line:?}"))
+        });
+        Self { stacks: stacks.collect() }
+    }
+
+    pub fn samples(&self) -> u64 {
+        self.stacks.iter().map(|stack| stack.samples).sum()
+    }
+
+    pub fn filter(&self, keep: impl Fn(&Stack) -> bool) -> Self {
+        Self { stacks: self.stacks.iter().filter(|stack| keep(stack)).cloned().collect() }
+    }
+
+    /// The stacks that `keep` accepts. Panics if they have fewer than `minimum` samples, so that no
+    /// later check passes for want of anything to look at.
+    #[track_caller]
+    pub fn select(&self, minimum: u64, keep: impl Fn(&Stack) -> bool) -> Self {
+        let kept = self.filter(keep);
+        assert!(kept.samples() >= minimum, "{} of {minimum} samples in {self}", kept.samples());
+        kept
+    }
+
+    /// The stacks through the Python function `name`, with at least `minimum` samples.
+    #[track_caller]
+    pub fn under(&self, name: &str, minimum: u64) -> Self {
+        self.select(minimum, |stack| stack.calls(name))
+    }
+
+    /// Asserts that there are samples, and that `holds` for at least this share of them.
+    #[track_caller]
+    pub fn assert_share(&self, share: f64, holds: impl Fn(&Stack) -> bool) {
+        let (total, others) = (self.samples(), self.filter(|stack| !holds(stack)));
+        assert!(total > 0, "there are no samples");
+        let found = (total - others.samples()) as f64 / total as f64;
+        assert!(found >= share, "holds for {found:.4} of {total}, not {share}; not for {others}");
+    }
+
+    /// Asserts that there are samples, and that `holds` for every one.
+    #[track_caller]
+    pub fn assert_all(&self, holds: impl Fn(&Stack) -> bool) {
+        self.assert_share(1.0, holds);
+    }
+
+    /// The pids in the `process` roots.
+    pub fn pids(&self) -> BTreeSet<u32> {
+        self.stacks.iter().filter_map(Stack::pid).collect()
+    }
+}
+
+impl Stack {
+    pub fn has(&self, matches: impl Fn(&Frame) -> bool) -> bool {
+        self.frames.iter().any(matches)
+    }
+
+    pub fn calls(&self, function: &str) -> bool {
+        self.has(|frame| frame.is_function(function))
+    }
+
+    pub fn is_in_libz(&self) -> bool {
+        self.has(|frame| frame.is_in_library("libz.so"))
+    }
+
+    pub fn is_marked(&self) -> bool {
+        self.has(|frame| frame.kind == Kind::Marker)
+    }
+
+    /// Where the outermost call of a Python function is.
+    pub fn position(&self, function: &str) -> Option<usize> {
+        self.frames.iter().position(|frame| frame.is_function(function))
+    }
+
+    /// The pid in the `process` root, if there is one.
+    pub fn pid(&self) -> Option<u32> {
+        self.frames.iter().find_map(|frame| match frame.kind {
+            Kind::Process { pid } => Some(pid),
+            _ => None,
+        })
+    }
+
+    /// The names of the Python functions.
+    pub fn functions(&self) -> Vec<&str> {
+        self.python_frames().map(|frame| frame.name.as_str()).collect()
+    }
+
+    /// The Python frames alone, as folded text: what a workload's `witness` reports.
+    pub fn python(&self) -> String {
+        self.python_frames().map(|frame| frame.text.as_str()).collect::<Vec<_>>().join(";")
+    }
+
+    fn python_frames(&self) -> impl Iterator<Item = &Frame> {
+        self.frames.iter().filter(|frame| frame.kind == Kind::Python)
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{} samples in {} stacks, led by", self.samples(), self.stacks.len())?;
+        let mut stacks: Vec<_> = self.stacks.iter().collect();
+        stacks.sort_by_key(|stack| Reverse(stack.samples));
+        stacks.iter().take(8).try_for_each(|stack| {
+            let frames: Vec<_> = stack.frames.iter().map(|frame| frame.text.as_str()).collect();
+            writeln!(f, "  {} {}", frames.join(";"), stack.samples)
+        })
+    }
+}
