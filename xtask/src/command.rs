@@ -1,5 +1,7 @@
 //! Runs other programs, with errors that name the command.
 
+use std::fmt::Display;
+use std::os::unix::process::CommandExt as _;
 use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +17,8 @@ pub trait CommandExt {
     fn read(&mut self) -> Result<String>;
     /// The standard output of a command that may well be missing or fail. Prints nothing.
     fn probe(&mut self) -> Option<String>;
+    /// Becomes the command, so that its signals and exit status are ours. Returns only on failure.
+    fn replace_process(&mut self) -> Result<()>;
 }
 
 impl CommandExt for Command {
@@ -44,13 +48,13 @@ impl CommandExt for Command {
         let output = self.output().ok().filter(|output| output.status.success())?;
         Some(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
     }
+
+    fn replace_process(&mut self) -> Result<()> {
+        Err(self.exec()).with_context(|| format!("cannot start `{}`", self.line()))
+    }
 }
 
 /// An error in the form that pyebpf's own have: what failed, why, and what to do.
-pub fn failure(
-    what: impl std::fmt::Display,
-    cause: impl std::fmt::Display,
-    fix: impl std::fmt::Display,
-) -> anyhow::Error {
+pub fn failure(what: impl Display, cause: impl Display, fix: impl Display) -> anyhow::Error {
     anyhow::anyhow!("{what}\n  cause: {cause:#}\n  fix:   {fix}")
 }

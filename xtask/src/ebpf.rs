@@ -61,10 +61,19 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Clippy on the eBPF crate, for the eBPF target.
+pub fn clippy() -> Result<Command> {
+    let toolchain = Toolchain::prepare()?;
+    if !toolchain.sysroot.join("bin/cargo-clippy").exists() {
+        toolchain.add_component("clippy")?;
+    }
+    toolchain.cargo("clippy")
+}
+
 /// Builds the program, and returns the object without its DWARF. BTF stays.
 fn build() -> Result<Vec<u8>> {
     let toolchain = Toolchain::prepare()?;
-    let strip = llvm_tool("llvm-strip", &[&format!("llvm-{LLVM}")])?;
+    let strip = llvm_tool("llvm-strip")?;
     toolchain.prepare_linker()?;
     toolchain.cargo("build")?.run()?;
 
@@ -80,13 +89,13 @@ fn build_directory() -> PathBuf {
 }
 
 /// Rust [`RUST`], with the source of `core`: no prebuilt one exists for eBPF.
-pub struct Toolchain {
+struct Toolchain {
     sysroot: PathBuf,
 }
 
 impl Toolchain {
     /// Finds the toolchain, and installs what is missing of it.
-    pub fn prepare() -> Result<Self> {
+    fn prepare() -> Result<Self> {
         let toolchain = Self { sysroot: find_sysroot()? };
         if !toolchain.sysroot.join("lib/rustlib/src/rust/library/core").is_dir() {
             toolchain.add_component("rust-src")?;
@@ -117,7 +126,7 @@ impl Toolchain {
         }
         let headers = [format!("llvm-{LLVM}-dev"), format!("libpolly-{LLVM}-dev")];
         packages::install(&headers.each_ref().map(String::as_str), "building bpf-linker")?;
-        let llvm_config = llvm_tool("llvm-config", &[&format!("llvm-{LLVM}")])?;
+        let llvm_config = llvm_tool("llvm-config")?;
         let llvm_directory = Command::new(llvm_config).arg("--bindir").read()?;
 
         // Under target/, so that a version which the user has for other work is left alone.
@@ -142,7 +151,7 @@ impl Toolchain {
     }
 
     /// A cargo subcommand, such as `build`, on the eBPF crate for the eBPF target.
-    pub fn cargo(&self, subcommand: &str) -> Result<Command> {
+    fn cargo(&self, subcommand: &str) -> Result<Command> {
         let mut cargo = Command::new(self.sysroot.join("bin/cargo"));
         cargo.current_dir(workspace::root());
         cargo.args([subcommand, "--package", PACKAGE, "--bins", "--profile", PROFILE]);
@@ -154,6 +163,7 @@ impl Toolchain {
         }
         cargo.env("PATH", self.search_path(&[])?);
         cargo.env("RUSTC", self.sysroot.join("bin/rustc"));
+        cargo.env("RUSTUP_TOOLCHAIN", &self.sysroot); // Cargo may reach clippy through rustup.
         cargo.env("RUSTC_BOOTSTRAP", "1"); // Admits -Zbuild-std on a stable compiler.
         cargo.env("CARGO_INCREMENTAL", "0");
         // RUSTFLAGS in the form that allows spaces in paths. It overrides the user's own.
@@ -222,8 +232,8 @@ fn find_sysroot() -> Result<PathBuf> {
     Ok(pinned.read()?.into())
 }
 
-/// Finds a program of LLVM [`LLVM`], installing `packages` if there is none.
-fn llvm_tool(name: &str, packages: &[&str]) -> Result<String> {
+/// Finds a program of LLVM [`LLVM`], installing its package if there is none.
+fn llvm_tool(name: &str) -> Result<String> {
     let find = || {
         [format!("{name}-{LLVM}"), name.to_owned()].into_iter().find(|program| {
             let version = Command::new(program).arg("--version").probe().unwrap_or_default();
@@ -231,7 +241,7 @@ fn llvm_tool(name: &str, packages: &[&str]) -> Result<String> {
         })
     };
     if find().is_none() {
-        packages::install(packages, "building the eBPF object")?;
+        packages::install(&[&format!("llvm-{LLVM}")], "building the eBPF object")?;
     }
     find().ok_or_else(|| {
         failure(

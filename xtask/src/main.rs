@@ -1,10 +1,20 @@
 //! The project's chores, run as `cargo xtask JOB`. Each job does its own set-up.
+//!
+//! Everything is built and installed as the calling user. Only what loads eBPF or installs system
+//! packages runs under sudo.
 
+mod bench;
 mod command;
 mod ebpf;
+mod lint;
 mod packages;
+mod root;
+mod run;
+mod test;
+mod venv;
 mod workspace;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -14,20 +24,46 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Job {
+    /// Build pyebpf and profile a small demo, or run it with ARGS
+    Run(run::Options),
+    /// Install what the tests need, and run them all
+    Test(test::Options),
+    /// Check formatting, lints and types, in Rust and Python
+    Lint,
     /// Rebuild the committed eBPF object
     Ebpf(ebpf::Options),
+    /// Measure pyebpf beside its peers; fails if a target is missed
+    Bench(bench::Options),
+    /// Succeed if this very process may load eBPF
+    #[command(name = root::PROBE_JOB, hide = true)]
+    Probe,
+    /// Start one test binary on cargo's behalf
+    #[command(name = test::RUNNER_JOB, hide = true)]
+    Runner {
+        binary: OsString,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
 }
 
-fn run(job: Job) -> Result<ExitCode> {
+fn dispatch(job: Job) -> Result<()> {
     match job {
-        Job::Ebpf(options) => ebpf::run(&options)?,
+        Job::Run(options) => run::run(&options),
+        Job::Test(options) => test::run(&options),
+        Job::Lint => lint::run(),
+        Job::Ebpf(options) => ebpf::run(&options),
+        Job::Bench(options) => bench::run(&options),
+        Job::Probe => root::probe(),
+        Job::Runner { binary, args } => test::start_binary(&binary, &args),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 fn main() -> ExitCode {
-    run(Job::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    match dispatch(Job::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
 }

@@ -1,0 +1,57 @@
+//! Reads the folded stacks that each profiler writes.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+/// Stacks and their sample counts. There is at least one sample, so shares are defined.
+pub struct Folded(Vec<(String, u64)>);
+
+impl Folded {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::parse(&fs::read_to_string(path)?)
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let parse_line = |line: &str| {
+            let (stack, count) = line.rsplit_once(' ')?;
+            Some((stack.to_owned(), count.parse().ok()?))
+        };
+        let stacks = text
+            .lines()
+            .map(|line| parse_line(line).with_context(|| format!("{line:?} ends in no count")));
+        let folded = Self(stacks.collect::<Result<_>>()?);
+        ensure!(folded.samples() > 0, "it has no samples");
+        Ok(folded)
+    }
+
+    pub fn samples(&self) -> u64 {
+        self.0.iter().map(|(_, count)| count).sum()
+    }
+
+    /// The share of samples, from 0 to 1, whose frames, root first, pass `test`.
+    pub fn share(&self, test: impl Fn(&[&str]) -> bool) -> f64 {
+        let passing = self.0.iter().filter(|(stack, _)| test(&Vec::from_iter(stack.split(';'))));
+        passing.map(|(_, count)| count).sum::<u64>() as f64 / self.samples() as f64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shares_are_of_samples_not_of_lines() {
+        let folded = Folded::parse("a (x.py:1);b (x.py:2) 30\na (x.py:1) 10\n").unwrap();
+        assert_eq!(folded.samples(), 40);
+        assert_eq!(folded.share(|frames| frames == ["a (x.py:1)", "b (x.py:2)"]), 0.75);
+    }
+
+    #[test]
+    fn an_empty_or_broken_profile_is_an_error() {
+        for text in ["", "a 0\n", "a (x.py:1)\n", "a 1\nb\n"] {
+            assert!(Folded::parse(text).is_err(), "{text:?}");
+        }
+    }
+}

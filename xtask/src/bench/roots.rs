@@ -1,0 +1,67 @@
+//! The share of native stacks that are unwound all the way to the program's entry point.
+
+use anyhow::Result;
+
+use super::profiler::Profiler;
+use super::workload::Workload;
+use super::{Bench, Verdict};
+
+const RATE: u32 = 999;
+const TARGET_PERCENT: f64 = 99.0;
+
+pub fn run(bench: &Bench) -> Result<Vec<Verdict>> {
+    let pyebpf = Profiler::pyebpf(bench, &["--frames", "all"]);
+    let mut rows = Vec::new();
+    let mut verdicts = Vec::new();
+    for workload in [Workload::deep_stack(30), Workload::native_mix()] {
+        eprintln!("roots: {}", workload.name);
+        // One run is enough: its thousands of samples do not depend on the machine's speed.
+        let stacks = pyebpf.record(bench, &workload, RATE)?.stacks;
+        let percent = stacks.share(reaches_root) * 100.0;
+        rows.push(format!("| {} | {} | {percent:.2}% |", workload.name, stacks.samples()));
+        verdicts.push(Verdict {
+            target: format!("{TARGET_PERCENT}% of stacks reach their root, {}", workload.name),
+            measured: format!("{percent:.2}%"),
+            met: percent >= TARGET_PERCENT,
+        });
+    }
+    println!("\n## Native stacks that reach their root\n");
+    println!("| Workload | Samples | Reach the root |\n|---|---|---|\n{}", rows.join("\n"));
+    Ok(verdicts)
+}
+
+/// Judges a main thread's stack by its frames, not by pyebpf's own counters.
+fn reaches_root(frames: &[&str]) -> bool {
+    let starts_at_entry = match frames {
+        [first, ..] if first.starts_with("_start (") => true,
+        // A stripped executable has no name for its entry point, but libc names what that calls.
+        [first, second, ..] => first.contains("+0x") && second.starts_with("__libc_start_main"),
+        _ => false,
+    };
+    starts_at_entry
+        && !frames.iter().any(|frame| ["[truncated]", "[unwind failed]"].contains(frame))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_unbroken_stack_from_the_entry_point_counts() {
+        let cases = [
+            ("_start (python3.11);__libc_start_main (libc.so.6);f (a.py:1)", true),
+            ("python3.11+0x2274e0;__libc_start_main_impl (libc.so.6);f (a.py:1)", true),
+            ("python3.11+0x2274e0;Py_RunMain (python3.11)", false),
+            ("python3.11+0x2274e0", false),
+            ("__libc_start_main (libc.so.6);f (a.py:1)", false),
+            ("_start_thread (a.so);f (a.py:1)", false),
+            ("<module> (a.py:1);f (a.py:1)", false),
+            ("[truncated];_start (python3.11)", false),
+            ("_start (python3.11);[truncated];f (a.py:1)", false),
+            ("_start (python3.11);[unwind failed];deflate (libz.so.1)", false),
+        ];
+        for (stack, expected) in cases {
+            assert_eq!(reaches_root(&Vec::from_iter(stack.split(';'))), expected, "{stack}");
+        }
+    }
+}
