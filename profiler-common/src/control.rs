@@ -1,0 +1,87 @@
+//! What user space tells the eBPF programs, and what they count.
+//!
+//! Process ids are those of pyebpf's own PID namespace. Times are `CLOCK_MONOTONIC` nanoseconds.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::walker::Interpreter;
+
+/// How many processes can be followed at once.
+pub const MAX_PROCESSES: u32 = 8192;
+/// How many distinct layouts one recording can use, counting the unused number 0.
+pub const MAX_LAYOUTS: u32 = 128;
+/// How many executables are remembered as running Python.
+pub const MAX_HINTS: u32 = 512;
+/// The size of the table of code objects already sent. A collision only sends one again.
+pub const SENT_CODES: usize = 1 << 15;
+
+/// After exec, a process is sampled for this long in case that it turns out to run Python.
+pub const PROBATION_NS: u64 = 250_000_000;
+/// The same, for an executable that has run Python before.
+pub const HINTED_PROBATION_NS: u64 = 5_000_000_000;
+
+/// Fixed when the programs are loaded.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Settings {
+    /// Whether every process is followed, rather than just the descendants of those named.
+    pub follow_all: u32,
+    pub ring_bytes: u32,
+    pub kernel: KernelOffsets,
+}
+
+/// Offsets in the running kernel's structs, from its BTF.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct KernelOffsets {
+    pub task_group_leader: u32,
+    pub task_thread_pid: u32,
+    pub task_mm: u32,
+    pub task_signal: u32,
+    pub task_run_time: u32,
+    pub task_thread_pointer: u32,
+    pub pid_level: u32,
+    pub pid_numbers: u32,
+    pub upid_size: u32,
+    pub upid_number: u32,
+    pub upid_namespace: u32,
+    pub signal_live: u32,
+    pub signal_run_time: u32,
+    pub mm_start_stack: u32,
+    /// `arg_end` is the next word.
+    pub mm_arg_start: u32,
+    pub mm_exe_file: u32,
+    pub file_inode: u32,
+    pub inode_number: u32,
+    pub inode_super_block: u32,
+    pub super_block_device: u32,
+}
+
+/// What user space found out about a process. Only user space writes these.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Verdict {
+    /// When this was true. It does not apply to a process that forked or exec'd later.
+    pub as_of: u64,
+    pub interpreter: Interpreter,
+    /// Whether to take samples. If not, the process is only followed for its descendants.
+    pub sample: u64,
+}
+
+/// Samples and events that never reached user space.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counter {
+    /// A sample did not fit in the ring buffer.
+    SampleDropped,
+    /// A fork, exec or exit did not fit in the ring buffer.
+    EventDropped,
+    /// A process did not fit in the map.
+    ProcessNotFollowed,
+    /// A sample was skipped, as the one before had taken too much of the period.
+    Throttled,
+}
+
+impl Counter {
+    pub const COUNT: u32 = Self::Throttled as u32 + 1;
+}

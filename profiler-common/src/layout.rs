@@ -1,0 +1,91 @@
+//! Where one CPython build keeps the fields that the walker reads.
+
+use bytemuck::{Pod, Zeroable};
+
+macro_rules! layout {
+    ($($(#[$doc:meta])* $field:ident,)*) => {
+        /// Byte offsets, and a few sizes. Unless noted, 0 means that the build has no such field.
+        #[repr(C)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+        pub struct Layout {
+            $($(#[$doc])* pub $field: u16,)*
+        }
+
+        impl Layout {
+            /// The field called `name`, for filling a layout from a table.
+            pub fn field_mut(&mut self, name: &str) -> Option<&mut u16> {
+                match name {
+                    $(stringify!($field) => Some(&mut self.$field),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+layout! {
+    /// How frames are chained: one of the constants in [`chain`].
+    chain,
+    /// In `_PyRuntime`. Before 3.7 the list's head is a variable of its own.
+    runtime_interpreters,
+    /// May be 0.
+    interpreter_next,
+    interpreter_threads,
+    /// May be 0.
+    thread_next,
+    thread_id,
+    /// The innermost frame, or with [`chain::CFRAMES`] the innermost C frame.
+    thread_frame,
+    /// `datastack_top`; `datastack_limit` is the next word. Only with [`chain::CFRAMES`].
+    thread_data_top,
+    /// May be 0.
+    cframe_frame,
+    cframe_previous,
+    /// How much of a frame to read.
+    frame_size,
+    frame_previous,
+    /// May be 0.
+    frame_code,
+    frame_instruction,
+    /// Bytes in a unit of `f_lasti`.
+    frame_instruction_unit,
+    frame_owner,
+    frame_bytecode_index,
+    /// Words in a frame before its locals. Only with [`chain::CFRAMES`].
+    frame_header_words,
+    object_type,
+    /// How much of a code object to read.
+    code_size,
+    code_flags,
+    code_first_line,
+    code_file,
+    /// The qualified name where there is one.
+    code_name,
+    code_line_table,
+    code_version,
+    code_first_traceable,
+    code_bytecode,
+    /// `co_tlbc`: a free-threaded build's copies of the bytecode, one for each thread.
+    code_bytecode_copies,
+    code_local_count,
+    code_stack_size,
+    bytes_length,
+    bytes_data,
+    text_length,
+    /// 0 where names are byte strings.
+    text_state,
+    /// The bit at which a string's kind starts. The compact and ASCII bits follow its three.
+    text_kind_bit,
+    text_ascii_data,
+    text_compact_data,
+}
+
+/// The values of [`Layout::chain`].
+pub mod chain {
+    /// Up to 3.10: frame objects on the heap, with nothing that ties them to the C stack.
+    pub const OBJECTS: u16 = 1;
+    /// 3.11 and 3.12: each call of the eval loop keeps a `_PyCFrame` on the C stack.
+    pub const CFRAMES: u16 = 2;
+    /// From 3.13: each call of the eval loop links in an entry frame that is on the C stack.
+    pub const ENTRY_FRAMES: u16 = 3;
+}

@@ -1,0 +1,160 @@
+//! The one walker of Python frames, for every version and every kind of [`Memory`].
+//!
+//! A walk is a series of bounded steps with all state in [`Walker`], so that the kernel can keep
+//! that in a map and verify a step once. `threads` finds the thread's state, and `frames` follows
+//! its chain. Nothing read is trusted: a walk that goes wrong ends with a bit in [`flags`].
+
+mod frames;
+mod threads;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::code::CodeReader;
+use crate::layout::Layout;
+use crate::memory::{Memory, Words};
+
+/// A deeper stack keeps its innermost frames.
+pub const MAX_FRAMES: usize = 2048;
+/// Enough for [`MAX_FRAMES`] that each enter the eval loop anew, after 2,000 threads were passed.
+pub const MAX_STEPS: u32 = 8192;
+
+/// What happened on a walk.
+pub mod flags {
+    /// There are more frames than were kept.
+    pub const TRUNCATED: u32 = 1;
+    /// The chain broke: frames outside those kept are missing.
+    pub const UNREADABLE: u32 = 2;
+    /// The interpreter was setting up a call: frames inside those kept are missing.
+    pub const IN_TRANSITION: u32 = 4;
+    /// The frames may come from several sub-interpreters, newest interpreter first.
+    pub const SEVERAL_INTERPRETERS: u32 = 8;
+    /// The thread's state was in its thread-local slots.
+    pub const FOUND_IN_SLOT: u32 = 16;
+    /// The thread has a state. Without one it has no frames that can be read.
+    pub const FOUND_THREAD: u32 = 32;
+}
+
+/// How to find the frames of one process.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Interpreter {
+    /// The address of the pointer to the newest interpreter, or 0 if it is not known yet.
+    pub list_head: u64,
+    /// The address of `PyCode_Type`, or 0 to accept whatever type the first frame's code has.
+    pub code_type: u64,
+    /// Where thread-local slots start, from the thread pointer; 0 if none holds a thread state.
+    pub slots_offset: i16,
+    /// Whether `slots_offset` leads to a pointer to the slots.
+    pub slots_indirect: u16,
+    /// The number under which the [`Layout`] is registered, from 1; 0 for no interpreter.
+    pub layout: u32,
+}
+
+/// One Python frame, before it has a name.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct RawFrame {
+    pub code: u64,
+    /// See [`CodeReader::fingerprint`].
+    pub fingerprint: u64,
+    /// The instruction's byte offset; negative before the first one.
+    pub offset: i32,
+    /// On the outermost frame of one call of the eval loop: the low half of an address in that
+    /// call's C frame, with bit 0 set. Otherwise 0.
+    pub anchor: u32,
+}
+
+/// The innermost frame comes first.
+#[repr(transparent)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Frames(pub [RawFrame; MAX_FRAMES]);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Continue,
+    /// [`Walker::code`] holds a code object that this walk had not met.
+    NewCode,
+    Done,
+}
+
+mod phase {
+    pub const DONE: u32 = 0;
+    pub const START: u32 = 1;
+    pub const SLOT: u32 = 2;
+    pub const INTERPRETER: u32 = 3;
+    pub const THREAD: u32 = 4;
+    pub const CFRAME: u32 = 5;
+    pub const FRAME: u32 = 6;
+}
+
+/// The state of a walk. Make one with [`Zeroable`], and use it again and again.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Walker {
+    phase: u32,
+    pub flags: u32,
+    /// How many frames were kept.
+    pub count: u64,
+    pub interpreter: Interpreter,
+    search: threads::Search,
+    chain: frames::Chain,
+    /// The code object last read.
+    pub known: frames::KnownCode,
+    pub code: CodeReader,
+    record: Words<32>,
+    cache: frames::Cache,
+}
+
+impl Walker {
+    /// Prepares to walk the thread whose `pthread_t` is `thread`.
+    ///
+    /// With `trust_slots`, a thread with no state in its slots is taken to have none at all.
+    #[inline(always)]
+    pub fn start(&mut self, interpreter: &Interpreter, thread: u64, trust_slots: bool) {
+        self.phase = phase::START;
+        self.flags = 0;
+        self.count = 0;
+        self.interpreter = *interpreter;
+        self.search.reset(thread, trust_slots);
+        self.cache.reset();
+    }
+
+    /// Does a bounded piece of work.
+    #[inline(always)]
+    pub fn step(&mut self, memory: &impl Memory, layout: &Layout, frames: &mut Frames) -> Step {
+        match self.phase {
+            phase::FRAME => return self.visit_frame(memory, layout, frames),
+            phase::CFRAME => self.visit_cframe(memory, layout),
+            phase::START => self.begin_search(memory, layout),
+            phase::SLOT => self.visit_slots(memory, layout),
+            phase::INTERPRETER => self.visit_interpreter(memory, layout),
+            phase::THREAD => self.visit_thread(memory, layout),
+            _ => return Step::Done,
+        }
+        Step::Continue
+    }
+
+    /// Ends the walk, which may have run out of steps.
+    #[inline(always)]
+    pub fn finish(&mut self) {
+        if self.phase != phase::DONE {
+            self.stop(flags::UNREADABLE);
+        }
+    }
+
+    /// A whole walk, for callers that may loop as they like.
+    pub fn run(&mut self, memory: &impl Memory, layout: &Layout, frames: &mut Frames) {
+        for _ in 0..MAX_STEPS {
+            if self.step(memory, layout, frames) == Step::Done {
+                break;
+            }
+        }
+        self.finish();
+    }
+
+    #[inline(always)]
+    fn stop(&mut self, flag: u32) {
+        self.flags |= flag;
+        self.phase = phase::DONE;
+    }
+}
