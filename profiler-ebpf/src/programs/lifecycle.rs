@@ -1,0 +1,143 @@
+//! Follows processes through fork, exec and exit, so that none has to wait for user space.
+
+use aya_ebpf::helpers::bpf_ktime_get_ns;
+use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::maps::HashMap;
+use aya_ebpf::programs::RawTracePointContext;
+use aya_log_ebpf::debug;
+use pyebpf_common::control::{Counter, HINTED_PROBATION_NS, MAX_PROCESSES, PROBATION_NS};
+use pyebpf_common::records::{Exec, Lifecycle, MAX_ARGUMENT_BYTES, kind};
+
+use super::maps::{EVENTS, HINTS, count, ring_eighths, send, setting};
+use super::processes::{self, Process};
+use super::read::{copy_user, kernel};
+use super::task::Task;
+
+#[repr(C)]
+struct Exited {
+    pid: u64,
+    time: u64,
+}
+
+/// By the address of their leader. Taking a process down costs CPU time that is still its own, so
+/// it is sampled until the kernel frees it, by when it has no pid any more.
+#[map]
+static EXITED: HashMap<u64, Exited> = HashMap::with_max_entries(MAX_PROCESSES / 2, 0);
+
+#[inline(always)]
+fn now() -> u64 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { bpf_ktime_get_ns() }
+}
+
+#[inline(always)]
+fn report(kind: u32, pid: u32, time: u64, cpu_time: u64, detail: u64) {
+    let record = Lifecycle { kind, pid, time, cpu_time, detail };
+    const SIZE: usize = size_of::<Lifecycle>();
+    if !send::<SIZE>((&raw const record).cast(), SIZE as u64, ring_eighths() >= 2) {
+        count(Counter::EventDropped);
+    }
+}
+
+#[raw_tracepoint(tracepoint = "sched_process_fork")]
+pub fn on_fork(context: RawTracePointContext) -> u32 {
+    let (parent, child) = (Task(context.arg(0)), Task(context.arg(1)));
+    if child.leader() != child {
+        return 0;
+    }
+    let pid = child.tid();
+    if pid == 0 {
+        return 0;
+    }
+    processes::forget(pid);
+    let parent_pid = parent.pid();
+    let mut process = Process::default();
+    if !processes::look_up(parent_pid, &mut process) {
+        return 0;
+    }
+    process.since = now();
+    // When all are followed, a process that is not sampled needs no entry.
+    if setting!(follow_all) != 0 && process.sample_until < process.since {
+        return 0;
+    }
+    if processes::follow(pid, &process) {
+        report(kind::FORK, pid, process.since, 0, parent_pid.into());
+    } else {
+        debug!(&context, "no room to follow process {}", pid);
+    }
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_process_exec")]
+pub fn on_exec(context: RawTracePointContext) -> u32 {
+    let task = Task::current();
+    let pid = task.pid();
+    let mut process = Process::default();
+    if pid == 0 || !(processes::look_up(pid, &mut process) || setting!(follow_all) != 0) {
+        return 0;
+    }
+    let (time, executable) = (now(), task.executable());
+    process = Process { since: time, sample_until: time + PROBATION_NS, ..Process::default() };
+    // SAFETY: entries are preallocated, so that even one removed meanwhile is readable.
+    if let Some(hint) = unsafe { HINTS.get(executable) } {
+        process.interpreter = *hint;
+        process.sample_until = time + HINTED_PROBATION_NS;
+    }
+    if !processes::follow(pid, &process) {
+        debug!(&context, "no room to follow process {}", pid);
+        return 0;
+    }
+
+    let Some(mut entry) = EVENTS.reserve_bytes(size_of::<Exec>(), 0) else {
+        count(Counter::EventDropped);
+        return 0;
+    };
+    let [start, end]: [u64; 2] = kernel(task.mm(), setting!(kernel.mm_arg_start));
+    let record = entry.as_mut_ptr().cast::<Exec>();
+    // SAFETY: the entry is aligned, and as large as the record.
+    unsafe {
+        (*record).header = Lifecycle {
+            kind: kind::EXEC,
+            pid,
+            time,
+            cpu_time: task.cpu_time(),
+            detail: executable,
+        };
+        (*record).argument_bytes = end - start;
+        copy_user::<MAX_ARGUMENT_BYTES>((&raw mut (*record).arguments).cast(), start, end - start);
+    }
+    entry.submit(aya_ebpf::bindings::BPF_RB_NO_WAKEUP.into());
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_process_exit")]
+pub fn on_exit(_: RawTracePointContext) -> u32 {
+    let task = Task::current();
+    if !task.group_is_dead() {
+        return 0;
+    }
+    let pid = task.pid();
+    if pid == 0 || !processes::look_up(pid, &mut Process::default()) {
+        return 0;
+    }
+    let time = now();
+    if EXITED.insert(task.leader().0, Exited { pid: pid.into(), time }, 0).is_err() {
+        processes::forget(pid);
+    }
+    report(kind::EXIT, pid, time, task.cpu_time(), 0);
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_process_free")]
+pub fn on_free(context: RawTracePointContext) -> u32 {
+    let task = Task(context.arg(0));
+    // SAFETY: only this call removes the entry.
+    let Some(&Exited { pid, time }) = (unsafe { EXITED.get(task.0) }) else { return 0 };
+    let _ = EXITED.remove(task.0);
+    let pid = pid as u32;
+    if !processes::is_newer_than(pid, time) {
+        processes::forget(pid);
+    }
+    report(kind::FREE, pid, now(), task.released_cpu_time(), time);
+    0
+}

@@ -1,0 +1,108 @@
+//! The maps and settings that the programs share with each other and with user space.
+
+use aya_ebpf::Global;
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ringbuf_output};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
+use pyebpf_common::control::{
+    Counter, MAX_HINTS, MAX_LAYOUTS, MAX_PROCESSES, SENT_CODES, Settings, Verdict,
+};
+use pyebpf_common::layout::Layout;
+use pyebpf_common::records::{CODE_PART_LIMITS, Code, MAX_KERNEL_FRAMES, Sample};
+use pyebpf_common::walker::{Frames, Interpreter, Walker};
+
+use super::read::bounded;
+
+#[unsafe(no_mangle)]
+// SAFETY: the settings are plain numbers, for which zero is a value.
+pub static SETTINGS: Global<Settings> = Global::new(unsafe { core::mem::zeroed() });
+
+/// One field of the [`Settings`]. The verifier knows its value, and drops what depends on another.
+macro_rules! setting {
+    ($($field:ident).+) => {{
+        let settings = (&raw const $crate::programs::maps::SETTINGS)
+            .cast::<pyebpf_common::control::Settings>();
+        // SAFETY: `Global` is a transparent wrapper of an initialised value.
+        unsafe { (&raw const (*settings).$($field).+).read_volatile() }
+    }};
+}
+pub(super) use setting;
+
+/// User space sets the size.
+#[map]
+pub static EVENTS: RingBuf = RingBuf::with_byte_size(1 << 22, 0);
+
+#[map]
+pub static VERDICTS: HashMap<u32, Verdict> = HashMap::with_max_entries(MAX_PROCESSES, 0);
+
+/// For executables that have run Python: how to walk it, short of any address.
+#[map]
+pub static HINTS: LruHashMap<u64, Interpreter> = LruHashMap::with_max_entries(MAX_HINTS, 0);
+
+#[map]
+pub static LAYOUTS: Array<Layout> = Array::with_max_entries(MAX_LAYOUTS, 0);
+
+#[map]
+pub static SENT: Array<[u64; SENT_CODES]> = Array::with_max_entries(1, 0);
+
+#[map]
+static COUNTERS: PerCpuArray<u64> = PerCpuArray::with_max_entries(Counter::COUNT, 0);
+
+/// One for each CPU, as user space sets: a per-CPU map's values cannot be this large.
+#[map]
+static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
+
+/// What one sample is put together in. Samples on one CPU do not overlap.
+#[repr(C)]
+pub struct Scratch {
+    /// No sample is taken before this time.
+    pub rest_until: u64,
+    /// When the sampled process last forked or exec'd, which tells it from any other.
+    pub process_since: u64,
+    /// How many more bytes of code objects this sample may send.
+    pub code_budget: i64,
+    /// Whether user space has to look at this sample while the process still lives.
+    pub urgent: u64,
+    pub layout: Layout,
+    pub walker: Walker,
+    pub sample: Sample,
+    pub frames: Frames,
+    /// Kernel frames go right after the last Python frame.
+    _kernel_frames: [u64; MAX_KERNEL_FRAMES],
+    pub code: Code,
+    pub code_parts: [u8; CODE_BYTES],
+}
+
+pub const CODE_BYTES: usize = CODE_PART_LIMITS[0] + CODE_PART_LIMITS[1] + CODE_PART_LIMITS[2];
+
+#[inline(always)]
+pub fn scratch() -> Option<&'static mut Scratch> {
+    // SAFETY: the value lives as long as the map, and only this CPU's current sample uses it.
+    unsafe { SCRATCH.get_ptr_mut(bpf_get_smp_processor_id()).map(|scratch| &mut *scratch) }
+}
+
+#[inline(always)]
+pub fn count(counter: Counter) {
+    if let Some(value) = COUNTERS.get_ptr_mut(counter as u32) {
+        // SAFETY: the pointer is to this CPU's value in the map.
+        unsafe { *value += 1 };
+    }
+}
+
+/// How full the ring buffer is, in eighths.
+#[inline(always)]
+pub fn ring_eighths() -> u64 {
+    EVENTS.query(BPF_RB_AVAIL_DATA.into()) * 8 / u64::from(setting!(ring_bytes) | 1)
+}
+
+/// Sends the `length` bytes at `record`, of at most `MAX`. Waking user space costs more than a
+/// sample does, so unless `wake` it is left to its timer.
+#[inline(always)]
+pub fn send<const MAX: usize>(record: *const u8, length: u64, wake: bool) -> bool {
+    let flags = if wake { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    let ring = (&raw const EVENTS).cast_mut().cast();
+    let length = bounded::<MAX>(length);
+    // SAFETY: `RingBuf` is a transparent wrapper of the map, and the verifier checks the range.
+    unsafe { bpf_ringbuf_output(ring, record.cast_mut().cast(), length, flags.into()) == 0 }
+}

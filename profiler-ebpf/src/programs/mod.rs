@@ -1,0 +1,19 @@
+mod arch;
+mod lifecycle;
+mod maps;
+mod processes;
+mod python;
+mod read;
+mod sample;
+mod stack;
+mod task;
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses an endless loop, so a program that could panic does not load.
+    loop {}
+}

@@ -1,0 +1,76 @@
+//! Which processes are followed, and which of those are sampled.
+//!
+//! The kernel alone writes `PROCESSES`, and user space alone writes `VERDICTS`, so that neither
+//! undoes the other's news. A verdict applies only if it is younger than the fork or exec.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::HashMap;
+use pyebpf_common::control::{Counter, MAX_PROCESSES};
+use pyebpf_common::walker::Interpreter;
+
+use super::maps::{VERDICTS, count};
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Process {
+    /// The time of its fork or last exec; 0 if that was before the recording.
+    pub since: u64,
+    pub sample_until: u64,
+    /// Inherited at fork, or guessed at exec.
+    pub interpreter: Interpreter,
+    /// Whether a thread state was ever found in a thread's slots.
+    pub trust_slots: u64,
+}
+
+#[map]
+static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(MAX_PROCESSES, 0);
+
+/// Copies what is known of `pid` to `into`, and says whether it is followed at all.
+#[inline(always)]
+pub fn look_up(pid: u32, into: &mut Process) -> bool {
+    // SAFETY: entries are preallocated, so that even one removed meanwhile is readable.
+    let (process, verdict) = unsafe { (PROCESSES.get(pid), VERDICTS.get(pid)) };
+    *into = process.copied().unwrap_or_default();
+    match verdict {
+        Some(verdict) if verdict.as_of >= into.since => {
+            into.interpreter = verdict.interpreter;
+            into.sample_until = if verdict.sample != 0 { u64::MAX } else { 0 };
+            true
+        }
+        _ => process.is_some(),
+    }
+}
+
+#[inline(always)]
+pub fn follow(pid: u32, process: &Process) -> bool {
+    let stored = PROCESSES.insert(pid, process, 0).is_ok();
+    if !stored {
+        count(Counter::ProcessNotFollowed);
+    }
+    stored
+}
+
+/// Notes that the slots of `pid` can be trusted. Without an entry they are merely tried first.
+#[inline(always)]
+pub fn trust_slots(pid: u32) {
+    if let Some(process) = PROCESSES.get_ptr_mut(pid) {
+        // SAFETY: the pointer is to a preallocated entry, and the store is one word.
+        unsafe { (*process).trust_slots = 1 };
+    } else {
+        let process = Process { trust_slots: 1, ..Process::default() };
+        let _ = PROCESSES.insert(pid, process, aya_ebpf::bindings::BPF_NOEXIST.into());
+    }
+}
+
+#[inline(always)]
+pub fn forget(pid: u32) {
+    let _ = PROCESSES.remove(pid);
+    let _ = VERDICTS.remove(pid);
+}
+
+/// Whether `pid` now belongs to a process that began after `time`.
+#[inline(always)]
+pub fn is_newer_than(pid: u32, time: u64) -> bool {
+    // SAFETY: as in `look_up`.
+    unsafe { PROCESSES.get(pid) }.is_some_and(|process| process.since > time)
+}

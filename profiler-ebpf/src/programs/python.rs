@@ -1,0 +1,135 @@
+//! Drives the shared walker, and copies each code object when it is first met: by the time that
+//! user space looks, the object or its whole process may be gone.
+
+use core::hint::black_box;
+
+use pyebpf_common::code::{Part, WEAK, mix};
+use pyebpf_common::control::SENT_CODES;
+use pyebpf_common::records::{CODE_PART_LIMITS, Code, CodePart, kind};
+use pyebpf_common::walker::{MAX_STEPS, Step};
+
+use super::maps::{CODE_BYTES, LAYOUTS, SENT, Scratch, scratch, send};
+use super::processes::Process;
+use super::read::{UserMemory, bounded, copy_user};
+
+/// Bounds the time of a sample that meets many code objects at once.
+const CODE_BYTES_PER_SAMPLE: i64 = 256 * 1024;
+const STEPS_PER_ROUND: u32 = 64;
+const GO_ON: u32 = 0;
+const STOP: u32 = 1;
+
+/// Walks the current thread's frames into `scratch`, if the process has a known interpreter.
+#[inline(always)]
+pub fn walk(scratch: &mut Scratch, process: &Process, thread: u64) -> bool {
+    if process.interpreter.layout == 0 {
+        return false;
+    }
+    let Some(layout) = LAYOUTS.get(process.interpreter.layout) else { return false };
+    super::read::copy_kernel(&mut scratch.layout, (&raw const *layout) as u64);
+    scratch.process_since = process.since;
+    scratch.code_budget = CODE_BYTES_PER_SAMPLE;
+    scratch.walker.start(&process.interpreter, thread, process.trust_slots != 0);
+    // The steps reach the scratch space through its map, which the compiler must not assume apart.
+    black_box(&raw mut *scratch);
+    walk_rounds();
+    scratch.walker.finish();
+    true
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn walk_rounds() -> u32 {
+    for _ in 0..MAX_STEPS / STEPS_PER_ROUND {
+        if walk_round() == STOP {
+            return STOP;
+        }
+    }
+    GO_ON
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn walk_round() -> u32 {
+    for _ in 0..STEPS_PER_ROUND {
+        if walk_step() == STOP {
+            return STOP;
+        }
+    }
+    GO_ON
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn walk_step() -> u32 {
+    let Some(scratch) = scratch() else { return STOP };
+    match scratch.walker.step(&UserMemory, &scratch.layout, &mut scratch.frames) {
+        Step::Continue => GO_ON,
+        Step::NewCode => send_code(),
+        Step::Done => STOP,
+    }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn send_code() -> u32 {
+    let (Some(scratch), Some(sent)) = (scratch(), SENT.get_ptr_mut(0)) else { return STOP };
+    let (address, fingerprint) = (scratch.walker.known.address, scratch.walker.known.fingerprint);
+    let process = mix(scratch.process_since, scratch.sample.pid.into());
+    let key = mix(mix(process, address), fingerprint);
+    // SAFETY: the pointer is to the map's value. A race with another CPU only sends a code twice.
+    let slot = unsafe { &mut (*sent)[key as usize % SENT_CODES] };
+    if *slot == key {
+        return GO_ON;
+    }
+    if scratch.code_budget <= 0 || fingerprint & WEAK != 0 {
+        scratch.urgent = 1;
+        return GO_ON;
+    }
+
+    let header = &scratch.walker.code.header;
+    scratch.code.kind = kind::CODE;
+    scratch.code.pid = scratch.sample.pid;
+    scratch.code.time = scratch.sample.time;
+    scratch.code.address = address;
+    scratch.code.fingerprint = fingerprint;
+    scratch.code.first_line = header.int(scratch.layout.code_first_line);
+    scratch.code.flags = header.int(scratch.layout.code_flags) as u32;
+    const NAME: usize = CODE_PART_LIMITS[0];
+    const FILE: usize = CODE_PART_LIMITS[1];
+    const TABLE: usize = CODE_PART_LIMITS[2];
+    let length = copy_part::<0, NAME>(scratch, Part::Name, 0);
+    let length = copy_part::<NAME, FILE>(scratch, Part::File, length);
+    let length = copy_part::<{ NAME + FILE }, TABLE>(scratch, Part::LineTable, length);
+
+    let length = size_of::<Code>() as u64 + length;
+    scratch.code_budget -= length as i64;
+    if send::<{ size_of::<Code>() + CODE_BYTES }>((&raw const scratch.code).cast(), length, false) {
+        *slot = key;
+    }
+    GO_ON
+}
+
+/// Appends up to `MAX` bytes at `start`, which is at most `BEFORE`. Returns the new end.
+#[inline(never)]
+fn copy_part<const BEFORE: usize, const MAX: usize>(
+    scratch: &mut Scratch,
+    part: Part,
+    start: u64,
+) -> u64 {
+    let mut copied = CodePart { length: 0, width: 0, whole: 0 };
+    if let Some(extent) = scratch.walker.code.extent(&UserMemory, &scratch.layout, part) {
+        // SAFETY: the buffer holds the limits of all three parts.
+        let read = unsafe {
+            let into = scratch.code_parts.as_mut_ptr().add(bounded::<BEFORE>(start) as usize);
+            copy_user::<MAX>(into, extent.address, extent.bytes)
+        };
+        if read {
+            copied.length = extent.bytes.min(MAX as u64) as u32;
+            copied.width = extent.width.into();
+            copied.whole = u16::from(extent.bytes <= MAX as u64);
+        }
+    }
+    scratch.urgent |= u64::from(copied.whole == 0);
+    scratch.code.parts[part as usize] = copied;
+    start + u64::from(copied.length)
+}
