@@ -1,0 +1,99 @@
+//! The maps through which user space steers the eBPF programs.
+
+use anyhow::Result;
+use aya::maps::{Array, HashMap, MapData, PerCpuArray};
+use pyebpf_common::control::{Counter, MAX_LAYOUTS, SENT_CODES, Verdict};
+use pyebpf_common::layout::Layout;
+use pyebpf_common::walker::Interpreter;
+
+use super::programs::{Plain, Programs};
+use crate::event::{Loss, Losses};
+
+pub struct Control {
+    verdicts: HashMap<MapData, u32, Plain<Verdict>>,
+    hints: HashMap<MapData, u64, Plain<Interpreter>>,
+    layouts: Array<MapData, Plain<Layout>>,
+    registered: Vec<Layout>,
+    sent: Array<MapData, [u64; SENT_CODES]>,
+    counters: PerCpuArray<MapData, u64>,
+    refused_verdicts: u64,
+}
+
+impl Control {
+    pub(super) fn new(programs: &mut Programs) -> Result<Self> {
+        Ok(Self {
+            verdicts: programs.take_map("VERDICTS")?,
+            hints: programs.take_map("HINTS")?,
+            layouts: programs.take_map("LAYOUTS")?,
+            registered: Vec::new(),
+            sent: programs.take_map("SENT")?,
+            counters: programs.take_map("COUNTERS")?,
+            refused_verdicts: 0,
+        })
+    }
+
+    /// Follows the process that had `pid` at `as_of`, without sampling it.
+    pub fn follow(&mut self, pid: u32, as_of: u64) {
+        self.decide(pid, Verdict { as_of, ..Verdict::default() });
+    }
+
+    /// Samples the process that had `pid` at `as_of`.
+    pub fn sample(&mut self, pid: u32, as_of: u64, interpreter: Interpreter) {
+        self.decide(pid, Verdict { as_of, interpreter, sample: 1 });
+    }
+
+    fn decide(&mut self, pid: u32, verdict: Verdict) {
+        if self.verdicts.insert(pid, Plain(verdict), 0).is_err() {
+            self.refused_verdicts += 1;
+        }
+    }
+
+    /// The kernel drops a verdict with its process, but cannot drop one that came later.
+    pub fn withdraw(&mut self, pid: u32) {
+        let _ = self.verdicts.remove(&pid);
+    }
+
+    /// Lets the next process that runs `executable` be walked from its first instruction.
+    pub fn hint(&mut self, executable: u64, interpreter: Interpreter) {
+        let portable = Interpreter { list_head: 0, code_type: 0, ..interpreter };
+        // The map makes room for itself, and a lost hint only delays the first Python frames.
+        let _ = self.hints.insert(executable, Plain(portable), 0);
+    }
+
+    /// The number by which the kernel knows `layout`, unless there is no room for it.
+    pub fn register(&mut self, layout: &Layout) -> Option<u32> {
+        if let Some(index) = self.registered.iter().position(|known| known == layout) {
+            return Some(index as u32 + 1);
+        }
+        let number = self.registered.len() as u32 + 1;
+        if number >= MAX_LAYOUTS {
+            return None;
+        }
+        self.layouts.set(number, Plain(*layout), 0).ok()?;
+        self.registered.push(*layout);
+        Some(number)
+    }
+
+    /// Has every code object sent anew when it is next met.
+    pub fn forget_sent_codes(&mut self) {
+        // If this fails, they are read from the process instead.
+        let _ = self.sent.set(0, [0; SENT_CODES], 0);
+    }
+
+    /// What was lost on the kernel's side so far.
+    pub fn losses(&self) -> Losses {
+        let mut losses = Losses::default();
+        for (counter, loss) in [
+            (Counter::SampleDropped, Loss::RingFull),
+            (Counter::EventDropped, Loss::ProcessEvents),
+            (Counter::ProcessNotFollowed, Loss::ProcessTableFull),
+            (Counter::Throttled, Loss::Throttled),
+        ] {
+            if let Ok(by_cpu) = self.counters.get(&(counter as u32), 0) {
+                losses.add(loss, by_cpu.iter().sum());
+            }
+        }
+        losses.add(Loss::ProcessTableFull, self.refused_verdicts);
+        losses
+    }
+}

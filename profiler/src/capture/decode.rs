@@ -1,0 +1,108 @@
+//! Turns the ring buffer's records into events, and puts C stacks together from their pieces.
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+use bytes::{BufMut, BytesMut};
+use pyebpf_common::records::{self, MAX_STACK_BYTES, kind};
+
+use crate::event::{CodeCopy, Event, Exec, Sample, StackCopy};
+
+#[derive(Default)]
+pub struct Decoder {
+    by_cpu: Vec<PartialStack>,
+}
+
+#[derive(Default)]
+struct PartialStack {
+    /// That of the sample which the pieces are for.
+    time: u64,
+    start: u64,
+    bytes: BytesMut,
+    holes: Vec<Range<usize>>,
+}
+
+impl Decoder {
+    /// The event and its time, unless the record is only a part of one.
+    pub fn decode<'a>(&'a mut self, record: &'a [u8]) -> Option<(u64, Event<'a>)> {
+        match *split::<u32>(record)?.0 {
+            kind::STACK => {
+                let (piece, bytes) = split::<records::StackPiece>(record)?;
+                self.stack(piece.cpu).append(piece, bytes.get(..piece.length as usize)?);
+                None
+            }
+            kind::SAMPLE => {
+                let (header, rest) = split::<records::Sample>(record)?;
+                let (python, rest) = split_slice(rest, header.python_frames.into())?;
+                let (kernel, _) = split_slice(rest, header.kernel_frames.into())?;
+                let stack = self.stack(header.cpu).copy_for(header.time);
+                Some((header.time, Event::Sample(Sample { header, python, kernel, stack })))
+            }
+            kind::CODE => {
+                let (header, mut rest) = split::<records::Code>(record)?;
+                let [name, file, lines] =
+                    header.parts.map(|part| rest.split_off(..part.length as usize));
+                Some((header.time, Event::Code(CodeCopy { header, parts: [name?, file?, lines?] })))
+            }
+            _ => lifecycle(record),
+        }
+    }
+
+    fn stack(&mut self, cpu: u32) -> &mut PartialStack {
+        let cpu = cpu as usize;
+        if cpu >= self.by_cpu.len() {
+            self.by_cpu.resize_with(cpu + 1, PartialStack::default);
+        }
+        &mut self.by_cpu[cpu]
+    }
+}
+
+impl PartialStack {
+    fn append(&mut self, piece: &records::StackPiece, bytes: &[u8]) {
+        if piece.time != self.time {
+            (self.time, self.start) = (piece.time, piece.address);
+            self.bytes.clear();
+            self.holes.clear();
+        }
+        let offset = piece.address.wrapping_sub(self.start).min(MAX_STACK_BYTES) as usize;
+        if offset > self.bytes.len() {
+            self.holes.push(self.bytes.len()..offset);
+            self.bytes.put_bytes(0, offset - self.bytes.len());
+        }
+        self.bytes.put_slice(bytes);
+    }
+
+    fn copy_for(&self, time: u64) -> StackCopy<'_> {
+        if time != self.time {
+            return StackCopy::default();
+        }
+        StackCopy { start: self.start, bytes: &self.bytes, holes: &self.holes }
+    }
+}
+
+fn lifecycle(record: &[u8]) -> Option<(u64, Event<'_>)> {
+    let &records::Lifecycle { kind, pid, time, cpu_time, detail } = split(record)?.0;
+    let event = match kind {
+        kind::FORK => Event::Forked { pid, parent: detail as u32, time },
+        kind::EXEC => {
+            let exec: &records::Exec = split(record)?.0;
+            let arguments = exec.arguments.get(..exec.argument_bytes as usize);
+            let arguments = arguments.unwrap_or(&exec.arguments);
+            Event::ExecEnded(Exec { pid, time, cpu_time, executable: detail, arguments })
+        }
+        kind::EXIT => Event::Exited { pid, time, cpu_time },
+        kind::FREE => Event::Freed { pid, exit_time: detail, cpu_time },
+        _ => return None,
+    };
+    Some((time, event))
+}
+
+fn split<T: Pod>(bytes: &[u8]) -> Option<(&T, &[u8])> {
+    let (values, rest) = split_slice(bytes, 1)?;
+    Some((values.first()?, rest))
+}
+
+fn split_slice<T: Pod>(bytes: &[u8], count: usize) -> Option<(&[T], &[u8])> {
+    let (head, rest) = bytes.split_at_checked(count * size_of::<T>())?;
+    Some((bytemuck::try_cast_slice(head).ok()?, rest))
+}

@@ -1,0 +1,75 @@
+//! Opens perf events, and the timers that drive sampling.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use anyhow::{Context, Result};
+use perf_event_open_sys::{bindings as sys, ioctls, perf_event_open};
+
+use super::preflight;
+use crate::problem::{Problem, reason};
+
+pub use sys::perf_event_attr as Attributes;
+
+/// A software event, with times from the clock that eBPF programs read.
+pub fn software(event: u32) -> Attributes {
+    let mut attributes = Attributes::default();
+    attributes.size = size_of::<Attributes>() as u32;
+    attributes.type_ = sys::PERF_TYPE_SOFTWARE;
+    attributes.config = event.into();
+    attributes.set_use_clockid(1);
+    attributes.clockid = libc::CLOCK_MONOTONIC;
+    attributes
+}
+
+/// Opens an event for every task on one CPU. A per-task timer would never fire in a task that
+/// lives for less than its period.
+pub fn open(mut attributes: Attributes, cpu: u32, purpose: &str) -> Result<OwnedFd, Problem> {
+    let flags = sys::PERF_FLAG_FD_CLOEXEC.into();
+    // SAFETY: the attributes are initialised, and carry their own size.
+    let descriptor = unsafe { perf_event_open(&mut attributes, -1, cpu as i32, -1, flags) };
+    if descriptor >= 0 {
+        // SAFETY: the descriptor is new, and no one else has it.
+        return Ok(unsafe { OwnedFd::from_raw_fd(descriptor) });
+    }
+    let error = io::Error::last_os_error();
+    let what = format!("cannot open the {purpose} on CPU {cpu}: {}", reason(&error));
+    Err(match error.raw_os_error() {
+        Some(libc::EPERM | libc::EACCES) => preflight::refused(what, "perf_event_open"),
+        Some(libc::EMFILE) => {
+            Problem::new(what, "each CPU takes two descriptors", "raise `ulimit -n`")
+        }
+        _ => Problem::new(
+            what,
+            "the kernel does not offer software perf events",
+            "use a kernel built with CONFIG_PERF_EVENTS, outside any sandbox such as gVisor",
+        ),
+    })
+}
+
+/// Runs the sampling program on one CPU.
+pub struct Timer(OwnedFd);
+
+impl Timer {
+    pub fn open(cpu: u32, rate: u32, program: BorrowedFd<'_>) -> Result<Self> {
+        let mut attributes = software(sys::PERF_COUNT_SW_CPU_CLOCK);
+        attributes.__bindgen_anon_1.sample_period = 1_000_000_000 / u64::from(rate);
+        attributes.set_disabled(1);
+        attributes.set_exclude_idle(1);
+        let event = open(attributes, cpu, "sampling timer")?;
+        // SAFETY: both descriptors are open, and the call takes no pointer.
+        check(unsafe { ioctls::SET_BPF(event.as_raw_fd(), program.as_raw_fd() as u32) })
+            .with_context(|| format!("cannot attach the sampling program on CPU {cpu}"))?;
+        Ok(Self(event))
+    }
+
+    pub fn set_running(&self, on: bool) -> Result<()> {
+        let call = if on { ioctls::ENABLE } else { ioctls::DISABLE };
+        // SAFETY: the descriptor is open, and the call takes no pointer.
+        check(unsafe { call(self.0.as_raw_fd(), 0) }).context("cannot switch a sampling timer")
+    }
+}
+
+fn check(result: i32) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

@@ -1,0 +1,150 @@
+//! Loads the committed eBPF object into the kernel.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Context, Result, ensure};
+use aya::maps::{Map, MapError};
+use aya::programs::{PerfEvent, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
+use aya::{Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use pyebpf_common::control::Settings;
+
+use super::{btf, preflight};
+use crate::problem::Problem;
+
+const RING_BYTES_PER_CPU: usize = 1 << 20;
+const RING_BYTES: std::ops::RangeInclusive<usize> = 4 << 20..=64 << 20;
+
+const TRACEPOINTS: [(&str, &str); 4] = [
+    ("on_free", "sched_process_free"),
+    ("on_exit", "sched_process_exit"),
+    ("on_exec", "sched_process_exec"),
+    ("on_fork", "sched_process_fork"),
+];
+
+/// Lets aya move a value that `bytemuck` has checked to be plain bytes.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Plain<T>(pub T);
+
+// SAFETY: `bytemuck::Pod` promises no padding, and that any bytes are a value.
+unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
+
+pub struct Programs {
+    ebpf: Ebpf,
+    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+}
+
+impl Programs {
+    pub fn load(follow_all: bool, cpus: usize) -> Result<Self> {
+        let ring_bytes = (cpus * RING_BYTES_PER_CPU).next_power_of_two();
+        let ring_bytes = ring_bytes.clamp(*RING_BYTES.start(), *RING_BYTES.end()) as u32;
+        let kernel = btf::kernel_offsets()?;
+        let settings = Plain(Settings { follow_all: follow_all.into(), ring_bytes, kernel });
+        let possible_cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
+        let log_level = log::max_level() as u8;
+        let mut ebpf = EbpfLoader::new()
+            .btf(None)
+            .override_global("SETTINGS", &settings, true)
+            .override_global(aya_log::LEVEL, &log_level, true)
+            .map_max_entries("EVENTS", ring_bytes)
+            .map_max_entries("SCRATCH", possible_cpus as u32)
+            .load(aya::include_bytes_aligned!("../../ebpf/x86_64.bpf.o"))
+            .map_err(|error| explain("cannot create the eBPF maps", error.into()))?;
+        let logger = match log::log_enabled!(log::Level::Debug) {
+            true => Some(EbpfLogger::init(&mut ebpf)?),
+            false => None,
+        };
+        Ok(Self { ebpf, logger })
+    }
+
+    /// The programs use the map only while the value returned is kept.
+    pub fn take_map<T: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<T> {
+        let map = self.ebpf.take_map(name).with_context(|| format!("no eBPF map {name}"))?;
+        Ok(map.try_into()?)
+    }
+
+    pub fn follow_processes(&mut self) -> Result<()> {
+        let seen_as = self.tracepoint("introduce")?.test_run(RawTracePointRunOptions::new())?;
+        ensure!(
+            seen_as.return_value == std::process::id(),
+            Problem::new(
+                "cannot find pyebpf's own process in the kernel",
+                "the kernel's structs are not as its BTF describes them",
+                "check that /sys/kernel/btf/vmlinux belongs to the running kernel",
+            )
+        );
+        for (program, tracepoint) in TRACEPOINTS {
+            self.tracepoint(program)?.attach(tracepoint).map_err(|error| {
+                explain(&format!("cannot attach to {tracepoint}"), error.into())
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn sampler(&mut self) -> Result<BorrowedFd<'_>> {
+        let program: &mut PerfEvent = self.program("on_tick")?.try_into()?;
+        program.load().map_err(|error| not_loaded("on_tick", error))?;
+        Ok(program.fd()?.as_fd())
+    }
+
+    pub fn flush_log(&mut self) {
+        if let Some(logger) = &mut self.logger {
+            logger.flush();
+        }
+    }
+
+    fn tracepoint(&mut self, name: &str) -> Result<&mut RawTracePoint> {
+        let program: &mut RawTracePoint = self.program(name)?.try_into()?;
+        program.load().map_err(|error| not_loaded(name, error))?;
+        Ok(program)
+    }
+
+    fn program(&mut self, name: &str) -> Result<&mut aya::programs::Program> {
+        self.ebpf.program_mut(name).with_context(|| format!("no eBPF program {name}"))
+    }
+}
+
+fn not_loaded(name: &str, error: ProgramError) -> Problem {
+    let what = format!("cannot load the eBPF program {name}");
+    let log = match &error {
+        ProgramError::LoadError { verifier_log, .. } => verifier_log.to_string(),
+        _ => String::new(),
+    };
+    let is_verdict = |line: &&str| {
+        !line.starts_with("processed ")
+            && !line.contains("verification time")
+            && !line.starts_with("stack depth")
+    };
+    let Some(verdict) = log.lines().rev().filter(|line| !line.is_empty()).find(is_verdict) else {
+        return explain(&what, error.into());
+    };
+    let fix = match save_log(&log) {
+        Ok(path) => {
+            format!("pyebpf needs Linux 5.15 or later; if this is one, report {}", path.display())
+        }
+        Err(_) => "pyebpf needs Linux 5.15 or later; if this is one, report it".to_owned(),
+    };
+    Problem::new(what, format!("the kernel's verifier says: {verdict}"), fix)
+}
+
+fn save_log(log: &str) -> io::Result<std::path::PathBuf> {
+    let mut file = tempfile::Builder::new().prefix("pyebpf-verifier-").suffix(".log").tempfile()?;
+    file.write_all(log.as_bytes())?;
+    Ok(file.keep()?.1)
+}
+
+fn explain(what: &str, error: anyhow::Error) -> Problem {
+    let system_error = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>());
+    match system_error.and_then(io::Error::raw_os_error) {
+        Some(libc::EPERM | libc::EACCES) => {
+            preflight::refused(format!("{what}: permission denied"), "bpf")
+        }
+        _ => Problem::new(
+            what,
+            format!("{error:#}"),
+            "pyebpf needs Linux 5.15 or later, with eBPF enabled",
+        ),
+    }
+}

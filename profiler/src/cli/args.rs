@@ -1,0 +1,178 @@
+//! The command line. Flags are spelled as py-spy's where it has one.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::formats::Format;
+use crate::stack::Shown;
+
+/// Profiles Python processes from the kernel, without touching them.
+#[derive(Parser)]
+#[command(
+    name = "pyebpf",
+    version,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true
+)]
+#[command(after_help = "Examples:
+  sudo pyebpf --all -d 30s -o profile.svg
+  sudo pyebpf --pid 4242
+  sudo pyebpf -o profile.svg -- python3 app.py")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    record: Record,
+}
+
+impl Cli {
+    pub fn into_command(self) -> Command {
+        self.command.unwrap_or(Command::Record(self.record))
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Record a profile (the default)
+    Record(Record),
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+#[command(next_help_heading = "Target (one of these; descendants are always included)")]
+pub struct Target {
+    /// Every Python process in this PID namespace and below
+    #[arg(long)]
+    pub all: bool,
+    /// These processes
+    #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
+    pub pids: Vec<u32>,
+    /// A command to start
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Record {
+    #[command(flatten)]
+    pub target: Target,
+
+    /// Stop after this long, such as 10, 30s or 5m [default: when the target ends, or at Ctrl-C]
+    #[arg(short, long, value_parser = parse_duration, help_heading = "Recording")]
+    pub duration: Option<Duration>,
+    /// Samples a second on each CPU [default: 99, or 999 for a command]
+    #[arg(short, long, value_name = "HZ", value_parser = parse_rate, help_heading = "Recording")]
+    pub rate: Option<u32>,
+    /// Under sudo, run the command as root rather than as the calling user
+    #[arg(long, help_heading = "Recording")]
+    pub as_root: bool,
+    /// Run on a kernel whose version is known to deadlock when a timer reads a process's memory
+    #[arg(long, help_heading = "Recording")]
+    pub allow_unsafe_kernel: bool,
+
+    /// Write here; may repeat. The extension picks the format, and - is stdout
+    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
+    pub output: Vec<PathBuf>,
+    /// The format, whatever the extension
+    #[arg(short, long, help_heading = "Output")]
+    pub format: Option<FormatName>,
+    /// Which frames to show
+    #[arg(long, value_name = "WHICH", default_value = "mixed", help_heading = "Output")]
+    pub frames: Frames,
+    /// Keep threads apart
+    #[arg(short, long, help_heading = "Output")]
+    pub threads: bool,
+    /// Keep processes apart, as --all and several pids do
+    #[arg(short, long, help_heading = "Output")]
+    pub subprocesses: bool,
+    /// Show each function's first line, not the one being run
+    #[arg(short = 'F', long, help_heading = "Output")]
+    pub function: bool,
+    /// Show no line numbers
+    #[arg(long, help_heading = "Output")]
+    pub nolineno: bool,
+    /// Show whole paths, not just the part below the import root
+    #[arg(long, help_heading = "Output")]
+    pub full_filenames: bool,
+
+    /// Accepted for py-spy's sake: native frames are always there
+    #[arg(short, long, hide_short_help = true, help_heading = "Compatibility")]
+    native: bool,
+    /// Accepted for py-spy's sake: the target is never paused
+    #[arg(long, hide_short_help = true, help_heading = "Compatibility")]
+    nonblocking: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FormatName {
+    #[value(alias = "raw")]
+    Folded,
+    #[value(alias = "flamegraph")]
+    Svg,
+}
+
+impl From<FormatName> for Format {
+    fn from(name: FormatName) -> Self {
+        match name {
+            FormatName::Folded => Self::Folded,
+            FormatName::Svg => Self::Svg,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Frames {
+    /// Python, libraries and the kernel, without the interpreter's own machinery
+    Mixed,
+    /// Python alone
+    Python,
+    /// Every frame
+    All,
+}
+
+impl From<Frames> for Shown {
+    fn from(frames: Frames) -> Self {
+        match frames {
+            Frames::Mixed => Self::Mixed,
+            Frames::Python => Self::Python,
+            Frames::All => Self::All,
+        }
+    }
+}
+
+fn parse_rate(text: &str) -> Result<u32, &'static str> {
+    let rate = text.parse().ok().filter(|&rate| rate > 0);
+    rate.ok_or("the rate is a whole number of samples a second, at least 1; try 99")
+}
+
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    if text == "unlimited" {
+        return Ok(Duration::MAX);
+    }
+    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let seconds = units.iter().find_map(|(unit, seconds)| {
+        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds)
+    });
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|it| !it.is_zero()).ok_or("give a time above zero, such as 10, 30s, 5m or 1h")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_take_a_unit_or_are_seconds() {
+        for (text, milliseconds) in
+            [("10", 10_000), ("0.5", 500), ("250ms", 250), ("30s", 30_000), ("5m", 300_000)]
+        {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(milliseconds)));
+        }
+        for text in ["0", "-1", "", "s", "nan", "inf", "1e400", "5 days"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}

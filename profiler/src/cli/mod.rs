@@ -1,0 +1,55 @@
+//! The `pyebpf` command.
+
+mod args;
+mod caller;
+mod launch;
+mod output;
+mod record;
+mod resolve;
+mod signals;
+mod summary;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::problem::Problem;
+
+const FAILURE: u8 = 1;
+const USAGE: u8 = 2;
+/// With a launched command, whose own statuses are the low ones.
+const FAILURE_BESIDE_COMMAND: u8 = 125;
+
+/// Like `eprintln!`, but a closed stderr is no reason to lose a profile.
+macro_rules! say {
+    ($($format:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stderr(), $($format)*);
+    }};
+}
+use say;
+
+pub fn main() -> ExitCode {
+    env_logger::Builder::from_env(env_logger::Env::new().filter_or("PYEBPF_LOG", "off")).init();
+    let args = match args::Cli::parse().into_command() {
+        args::Command::Record(args) => args,
+    };
+    let failure = if args.target.command.is_empty() { FAILURE } else { FAILURE_BESIDE_COMMAND };
+    ExitCode::from(record::run(&args).unwrap_or_else(|error| {
+        report(&error);
+        match (error.downcast_ref::<Problem>(), error.downcast_ref::<launch::NotStarted>()) {
+            (Some(problem), _) if problem.is_usage => USAGE,
+            (_, Some(not_started)) => not_started.status,
+            _ => failure,
+        }
+    }))
+}
+
+fn report(error: &anyhow::Error) {
+    if error.is::<Problem>() || error.is::<launch::NotStarted>() {
+        say!("error: {error}");
+    } else {
+        let fix = "if this is not a fault of the machine, please report it";
+        say!("error: {}", Problem::new(error.to_string(), error.root_cause().to_string(), fix));
+    }
+}

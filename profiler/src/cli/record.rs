@@ -1,0 +1,236 @@
+//! `pyebpf record`: from the command line to files and a summary.
+
+use std::io::{self, IsTerminal};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+use rustix::process::{Pid, PidfdFlags, Resource, Rlimit};
+use tokio::io::unix::AsyncFd;
+use tokio::process::Child;
+
+use super::args::Record;
+use super::caller::Caller;
+use super::output::Output;
+use super::signals::{self, Signals};
+use super::{launch, say, summary};
+use crate::formats::Format;
+use crate::problem::{Problem, reason};
+use crate::process::procfs;
+use crate::profile::Profile;
+use crate::recorder::{Lines, Options, Recording, Target};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Returns the exit status.
+pub fn run(args: &Record) -> Result<u8> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(record(args))
+}
+
+async fn record(args: &Record) -> Result<u8> {
+    let outputs = outputs(args)?;
+    let (target, watched) = target(args)?;
+    let options = options(args, &target);
+    let open_files = raise_open_files();
+    let mut signals = Signals::listen()?;
+    let recording = Recording::start(target.clone(), options.clone())?;
+    announce(args, &target, &options, &recording);
+    let mut command = match args.target.command.as_slice() {
+        [] => None,
+        words => {
+            Some(launch::start(words, Caller::behind_sudo().filter(|_| !args.as_root), open_files)?)
+        }
+    };
+
+    let has_command = command.is_some();
+    tokio::select! {
+        () = tokio::time::sleep(args.duration.unwrap_or(Duration::MAX)) => {}
+        () = ended(&watched, command.as_mut()) => {}
+        () = show_progress(&recording, has_command) => {}
+        signal = signals.next() => {
+            if let Some(command) = &command {
+                signals::forward(signal, command);
+            }
+        }
+    }
+    let written = recording.finish().and_then(|(profile, report)| {
+        say!("{}", summary::render(&report, &target));
+        write(&profile, &outputs)
+    });
+
+    // Even after a failure of ours, the command is not left behind.
+    let Some(mut command) = command else { return written.map(|()| 0) };
+    loop {
+        tokio::select! {
+            status = command.wait() => return written.and_then(|()| Ok(launch::exit_code(status?))),
+            signal = signals.next() => signals::forward(signal, &command),
+        }
+    }
+}
+
+fn outputs(args: &Record) -> Result<Vec<(Output, Format)>, Problem> {
+    let chosen = args.format.map(Format::from);
+    let default = || match io::stdout().is_terminal() || !args.target.command.is_empty() {
+        true => default_name(chosen.unwrap_or(Format::Folded)),
+        false => "-".into(),
+    };
+    let paths = if args.output.is_empty() { vec![default()] } else { args.output.clone() };
+    let prepare = |path: &PathBuf| {
+        let format = chosen
+            .or(Format::of_path(path))
+            .or(path.extension().is_none().then_some(Format::Folded));
+        let format = format.ok_or_else(|| {
+            let known: Vec<_> =
+                Format::EXTENSIONS.iter().map(|(extension, _)| *extension).collect();
+            Problem::usage(
+                format!("cannot tell which format {} should have", path.display()),
+                format!("its extension is none of {}", known.join(", ")),
+                "use one of those, or name the format with -f",
+            )
+        })?;
+        Ok((Output::prepare(path)?, format))
+    };
+    paths.iter().map(prepare).collect()
+}
+
+fn default_name(format: Format) -> PathBuf {
+    format!("pyebpf-{}{}", jiff::Zoned::now().strftime("%Y%m%d-%H%M%S"), format.extension()).into()
+}
+
+/// Also gives a descriptor for each pid, which becomes readable when that process ends.
+fn target(args: &Record) -> Result<(Target, Vec<AsyncFd<OwnedFd>>)> {
+    if args.target.all {
+        return Ok((Target::All, Vec::new()));
+    }
+    if args.target.pids.is_empty() {
+        return Ok((Target::Children, Vec::new()));
+    }
+    let mut pids: Vec<_> =
+        args.target.pids.iter().map(|&id| procfs::process_of(id).unwrap_or(id)).collect();
+    pids.sort_unstable();
+    pids.dedup();
+    let watch = |&pid: &u32| {
+        let id = Pid::from_raw(pid as i32).expect("clap admits no pid of 0");
+        let handle = rustix::process::pidfd_open(id, PidfdFlags::empty()).map_err(|error| {
+            let fix =
+                "look it up with `pgrep -af python`, as pids differ in a container; or use --all";
+            Problem::new(format!("cannot profile pid {pid}"), reason(&error.into()), fix)
+        })?;
+        // SAFETY: an `OwnedFd` keeps one descriptor open for as long as it lives.
+        Ok(unsafe { AsyncFd::register(handle) }.map_err(io::Error::from)?)
+    };
+    let watched = pids.iter().map(watch).collect::<Result<_>>()?;
+    Ok((Target::Pids(pids), watched))
+}
+
+fn options(args: &Record, target: &Target) -> Options {
+    Options {
+        rate: args.rate.unwrap_or(if *target == Target::Children { 999 } else { 99 }),
+        allow_unsafe_kernel: args.allow_unsafe_kernel,
+        by_process: match target {
+            Target::All => true,
+            Target::Pids(pids) => args.subprocesses || pids.len() > 1,
+            Target::Children => args.subprocesses,
+        },
+        by_thread: args.threads,
+        shown: args.frames.into(),
+        lines: match (args.nolineno, args.function) {
+            (true, _) => Lines::None,
+            (_, true) => Lines::First,
+            _ => Lines::Executing,
+        },
+        full_paths: args.full_filenames,
+    }
+}
+
+/// Each CPU and each mapped file takes descriptors. Returns the limit as it was.
+fn raise_open_files() -> Rlimit {
+    let limit = rustix::process::getrlimit(Resource::Nofile);
+    // With a low limit fewer files are held open, and that is all.
+    let _ =
+        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    limit
+}
+
+fn announce(args: &Record, target: &Target, options: &Options, recording: &Recording) {
+    let what = match target {
+        Target::All => "every Python process".to_owned(),
+        Target::Children => args.target.command[0].display().to_string(),
+        Target::Pids(pids) => {
+            format!("pid {}", pids.iter().map(u32::to_string).collect::<Vec<_>>().join(", "))
+        }
+    };
+    if matches!(target, Target::Pids(_)) && recording.progress().processes == 0 {
+        say!("warning: no Python runs in {what} or below it yet; waiting for one");
+    }
+    let until = match args.duration.filter(|&duration| duration != Duration::MAX) {
+        Some(duration) => format!("for {duration:?}"),
+        None if *target == Target::All => "until Ctrl-C".to_owned(),
+        None => "until it ends".to_owned(),
+    };
+    say!("Sampling {what} at {} Hz {until}", options.rate);
+}
+
+async fn ended(watched: &[AsyncFd<OwnedFd>], command: Option<&mut Child>) {
+    match command {
+        Some(command) => drop(command.wait().await),
+        None if watched.is_empty() => std::future::pending().await,
+        None => {
+            for process in watched {
+                let _ = process.readable().await;
+            }
+        }
+    }
+}
+
+/// Ends only if the recording does by itself.
+async fn show_progress(recording: &Recording, has_command: bool) {
+    // The line would be drawn over what a command prints to the same terminal.
+    let is_shown = io::stderr().is_terminal() && !(has_command && io::stdout().is_terminal());
+    let line = if is_shown { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
+    line.set_style(
+        ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").expect("it is a template"),
+    );
+    while !recording.has_failed() {
+        let now = recording.progress();
+        let lost = if now.lost > 0 { format!(", {} lost", now.lost) } else { String::new() };
+        line.set_message(format!(
+            "{} samples from {}{lost}",
+            now.samples,
+            summary::processes(now.processes)
+        ));
+        line.tick();
+        tokio::time::sleep(if is_shown { PROGRESS_INTERVAL } else { 8 * PROGRESS_INTERVAL }).await;
+    }
+}
+
+/// One output that fails costs neither the others nor, if it can be helped, its own content.
+fn write(profile: &Profile, outputs: &[(Output, Format)]) -> Result<()> {
+    let mut failure = None;
+    for (output, format) in outputs {
+        let content = |out: &mut dyn io::Write| format.write(profile, out);
+        match output.write(&content) {
+            Ok(true) if output.is_stdout() => say!("Wrote standard output"),
+            Ok(true) => say!("Wrote {}", output.path.display()),
+            Ok(false) => {}
+            Err(mut problem) => {
+                let spare = std::env::temp_dir().join(default_name(*format));
+                if rescue(&spare, &content) {
+                    problem.fix =
+                        format!("the profile is in {} instead; {}", spare.display(), problem.fix);
+                }
+                if let Some(earlier) = failure.replace(problem) {
+                    say!("error: {earlier}");
+                }
+            }
+        }
+    }
+    failure.map_or(Ok(()), |problem| Err(problem.into()))
+}
+
+fn rescue(path: &Path, content: super::output::Content<'_>) -> bool {
+    path.symlink_metadata().is_err()
+        && Output::prepare(path).is_ok_and(|it| it.write(content).is_ok())
+}

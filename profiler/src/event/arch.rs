@@ -1,0 +1,52 @@
+//! What differs between processors.
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+compile_error!("pyebpf runs on x86-64 Linux");
+
+use pyebpf_common::records::RawRegisters;
+
+pub const ELF_MACHINE: u16 = object::elf::EM_X86_64;
+
+/// Registers are numbered as DWARF does.
+pub const REGISTER_COUNT: usize = 17;
+pub const STACK_POINTER: u16 = 7;
+pub const RETURN_ADDRESS: u16 = 16;
+/// One bit for each register that a call leaves as it was.
+pub const CALLEE_SAVED: u64 = 1 << 3 | 1 << 6 | 0xf << 12;
+
+/// Where glibc keeps a thread's first pthread keys, from the thread pointer.
+pub const GLIBC_KEYS: i16 = 0x310;
+/// Where musl keeps the pointer to them.
+pub const MUSL_KEYS: i16 = 0x80;
+/// Where the 256 bytes of static TLS nearest to the thread pointer start.
+pub const STATIC_TLS: i16 = -256;
+
+/// The members of `task_struct` that lead to the thread pointer.
+pub const THREAD_POINTER_PATH: &str = "thread.fsbase";
+
+/// The program counter, and the registers by DWARF's numbers.
+pub fn registers(raw: &RawRegisters) -> (u64, [u64; REGISTER_COUNT]) {
+    const PT_REGS_INDEX: [usize; REGISTER_COUNT] =
+        [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
+    (raw[16], PT_REGS_INDEX.map(|index| raw[index]))
+}
+
+/// The variable that a function which only returns one reads: `mov rax, [rip + distance]`.
+pub fn returned_variable(code: &[u8], address: u64) -> Option<u64> {
+    let start = memchr::memmem::find(code, &[0x48, 0x8b, 0x05])?;
+    relative_target(code, start + 3, address)
+}
+
+/// What may be the targets of the long jumps in `code`. Other bytes can look like one.
+pub fn jump_targets(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
+    code.windows(2).enumerate().filter_map(move |(index, bytes)| match bytes {
+        [0xe9, _] => relative_target(code, index + 1, address),
+        [0x0f, 0x80..=0x8f] => relative_target(code, index + 2, address),
+        _ => None,
+    })
+}
+
+fn relative_target(code: &[u8], operand: usize, address: u64) -> Option<u64> {
+    let distance = i32::from_le_bytes(*code.get(operand..)?.first_chunk()?);
+    Some(address.wrapping_add(operand as u64 + 4).wrapping_add_signed(distance.into()))
+}

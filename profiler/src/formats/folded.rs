@@ -1,0 +1,26 @@
+//! Folded stacks: a line for each stack, root first, then its number of samples.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use crate::profile::Profile;
+use crate::text;
+
+/// Sorted, so that equal profiles are equal files.
+pub fn lines(profile: &Profile) -> impl Iterator<Item = String> {
+    let names: Vec<_> =
+        profile.frames().map(|it| text::inert(&it.to_string()).into_owned()).collect();
+    let mut values = BTreeMap::<String, u64>::new();
+    for (labels, stack, value) in profile.samples() {
+        let roots: Vec<_> = labels.roots().map(|root| text::inert(&root).into_owned()).collect();
+        let frames = roots.iter().chain(stack.iter().map(|frame| &names[frame.index()]));
+        *values.entry(frames.map(String::as_str).collect::<Vec<_>>().join(";")).or_default() +=
+            value;
+    }
+    let counts = values.into_iter().map(|(stack, value)| (stack, profile.to_samples(value)));
+    counts.filter(|(_, count)| *count > 0).map(|(stack, count)| format!("{stack} {count}"))
+}
+
+pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    lines(profile).try_for_each(|line| writeln!(out, "{line}"))
+}

@@ -1,0 +1,17 @@
+//! pyebpf profiles Python processes from the kernel, without touching them.
+//!
+//! The `pyebpf` command is the interface. `ARCHITECTURE.md` follows one sample through the modules.
+
+mod capture;
+#[doc(hidden)]
+pub mod cli;
+mod event;
+mod formats;
+mod native;
+mod problem;
+mod process;
+mod profile;
+mod python;
+mod recorder;
+mod stack;
+mod text;

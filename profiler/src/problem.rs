@@ -1,0 +1,41 @@
+//! Errors that a user can act on.
+
+use std::{fmt, io};
+
+/// What failed, the cause as observed, and what to do next.
+#[derive(Debug)]
+pub struct Problem {
+    pub what: String,
+    pub cause: String,
+    pub fix: String,
+    /// Whether the command line was at fault, rather than the machine.
+    pub is_usage: bool,
+}
+
+impl Problem {
+    pub fn new(what: impl Into<String>, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { what: what.into(), cause: cause.into(), fix: fix.into(), is_usage: false }
+    }
+
+    pub fn usage(
+        what: impl Into<String>,
+        cause: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self { is_usage: true, ..Self::new(what, cause, fix) }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}\n  cause: {}\n  fix:   {}", self.what, self.cause, self.fix)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+/// The system's own words for an error, without its number.
+pub fn reason(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or_default().to_lowercase()
+}

@@ -1,0 +1,264 @@
+//! Reads ELF files that any user may have written, and may be changing.
+//!
+//! Files are read, never mapped: one that shrinks under a mapping raises SIGBUS. Every size that
+//! a file states is held against a limit before memory is set aside for it.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
+
+use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
+use object::{NativeEndian as Native, Pod};
+use rustc_hash::FxHashMap;
+
+use crate::event::arch;
+use crate::text;
+
+/// A larger section is treated as missing.
+const MAX_SECTION_BYTES: u64 = 256 << 20;
+const MAX_HEADERS: u16 = 1024;
+const MAX_NAME_BYTES: usize = 255;
+
+/// Stands for one file's content, and is never used for another's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId(u32);
+
+/// What the headers of a file say. Addresses are the file's own, before it is loaded anywhere.
+pub struct Elf {
+    pub id: FileId,
+    /// The SONAME, or else the base name.
+    pub name: Arc<str>,
+    pub header: FileHeader64<Native>,
+    pub segments: Vec<Segment>,
+    pub sections: Vec<Section>,
+}
+
+pub struct Segment {
+    pub kind: u32,
+    pub is_executable: bool,
+    pub address: u64,
+    pub bytes: Range<u64>,
+}
+
+pub struct Section {
+    pub name: Box<[u8]>,
+    pub header: SectionHeader64<Native>,
+}
+
+impl Section {
+    pub fn address(&self) -> u64 {
+        self.header.sh_addr.get(Native)
+    }
+
+    pub fn kind(&self) -> u32 {
+        self.header.sh_type.get(Native)
+    }
+
+    /// Where it is in the file.
+    pub fn bytes(&self) -> Range<u64> {
+        let start = self.header.sh_offset.get(Native);
+        let size = if self.kind() == elf::SHT_NOBITS { 0 } else { self.header.sh_size.get(Native) };
+        start..start.saturating_add(size)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Symbol {
+    pub address: u64,
+    pub size: u64,
+}
+
+impl Elf {
+    /// `None` unless the file is an ELF file for this processor.
+    pub fn parse(file: &File, base_name: &[u8]) -> Option<Self> {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+        let header: FileHeader64<Native> = *read_array(file, 0, 1)?.first()?;
+        let ident = header.e_ident;
+        if (ident.magic, ident.class) != (elf::ELFMAG, elf::ELFCLASS64)
+            || header.e_machine.get(Native) != arch::ELF_MACHINE
+        {
+            return None;
+        }
+        let count = header.e_phnum.get(Native).min(MAX_HEADERS);
+        let segments: Vec<ProgramHeader64<Native>> =
+            read_array(file, header.e_phoff.get(Native), count.into())?;
+        let segments = segments.iter().map(|segment| {
+            let start = segment.p_offset.get(Native);
+            Segment {
+                kind: segment.p_type.get(Native),
+                is_executable: segment.p_flags.get(Native) & elf::PF_X != 0,
+                address: segment.p_vaddr.get(Native),
+                bytes: start..start.saturating_add(segment.p_filesz.get(Native)),
+            }
+        });
+        let mut parsed = Self {
+            id: FileId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
+            name: text::from_bytes(base_name).into(),
+            header,
+            segments: segments.collect(),
+            sections: read_sections(file, &header).unwrap_or_default(),
+        };
+        if let Some(soname) = parsed.soname(file) {
+            parsed.name = soname.into();
+        }
+        Some(parsed)
+    }
+
+    fn soname(&self, file: &File) -> Option<String> {
+        let dynamic = self.sections.iter().find(|section| section.kind() == elf::SHT_DYNAMIC)?;
+        let bytes = dynamic.bytes();
+        let count = ((bytes.end - bytes.start) / 16).min(MAX_HEADERS.into());
+        let entries: Vec<Dyn64<Native>> = read_array(file, bytes.start, count)?;
+        let entry = entries.iter().find(|entry| entry.d_tag.get(Native) == elf::DT_SONAME)?;
+        let offset = self.linked(dynamic)?.bytes().start.checked_add(entry.d_val.get(Native))?;
+        let mut name = [0; MAX_NAME_BYTES];
+        file.read_at(&mut name, offset).ok()?;
+        Some(text::from_bytes(text::base_name(text::until_nul(&name))))
+            .filter(|name| !name.is_empty())
+    }
+
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| *section.name == *name.as_bytes())
+    }
+
+    pub fn linked(&self, section: &Section) -> Option<&Section> {
+        self.sections.get(section.header.sh_link.get(Native) as usize)
+    }
+
+    pub fn entry(&self) -> u64 {
+        self.header.e_entry.get(Native)
+    }
+
+    /// What is added to the file's addresses where `file_offset` is mapped, as code, at `addresses`.
+    pub fn bias(&self, addresses: &Range<u64>, file_offset: u64) -> Option<u64> {
+        let end = file_offset.saturating_add(addresses.end - addresses.start);
+        let mut code = self.loaded().filter(|segment| segment.is_executable);
+        let segment = code.find(|code| code.bytes.start < end && file_offset < code.bytes.end)?;
+        let address = segment.address.wrapping_add(file_offset).wrapping_sub(segment.bytes.start);
+        Some(addresses.start.wrapping_sub(address))
+    }
+
+    /// The bytes of the file from `address` to the end of its segment.
+    pub fn bytes_from(&self, address: u64) -> Option<Range<u64>> {
+        self.loaded().find_map(|segment| {
+            let start = segment.bytes.start.checked_add(address.checked_sub(segment.address)?)?;
+            (start < segment.bytes.end).then_some(start..segment.bytes.end)
+        })
+    }
+
+    fn loaded(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD)
+    }
+}
+
+/// A file whose content can be read.
+pub struct OpenElf {
+    pub elf: Arc<Elf>,
+    pub file: File,
+}
+
+impl OpenElf {
+    pub fn read(&self, bytes: Range<u64>) -> Option<Vec<u8>> {
+        read_bytes(&self.file, bytes)
+    }
+
+    pub fn read_section(&self, name: &str) -> Option<Vec<u8>> {
+        self.read(self.elf.section(name)?.bytes())
+    }
+
+    /// Up to `length` of the bytes that are loaded at `address`.
+    pub fn read_at(&self, address: u64, length: u64) -> Option<Vec<u8>> {
+        let bytes = self.elf.bytes_from(address)?;
+        self.read(bytes.start..bytes.end.min(bytes.start.saturating_add(length)))
+    }
+
+    /// Those of `names` that the symbol table of type `kind` defines.
+    pub fn symbols(&self, kind: u32, names: &[&'static str]) -> FxHashMap<&'static str, Symbol> {
+        let find = || {
+            let table = self.elf.sections.iter().find(|section| section.kind() == kind)?;
+            let strings = self.read(self.elf.linked(table)?.bytes())?;
+            // Most files have none of the names, and their symbols need not be read.
+            let mut wanted = FxHashMap::default();
+            for &name in names {
+                let ended = [name.as_bytes(), b"\0"].concat();
+                wanted.extend(
+                    memchr::memmem::find_iter(&strings, &ended).take(64).map(|at| (at, name)),
+                );
+            }
+            if wanted.is_empty() {
+                return None;
+            }
+            let bytes = table.bytes();
+            let count = (bytes.end - bytes.start) / size_of::<Sym64<Native>>() as u64;
+            let symbols: Vec<Sym64<Native>> = read_array(&self.file, bytes.start, count)?;
+            let defined =
+                symbols.iter().filter(|symbol| symbol.st_shndx.get(Native) != elf::SHN_UNDEF);
+            let found = defined.filter_map(|symbol| {
+                let name = *wanted.get(&(symbol.st_name.get(Native) as usize))?;
+                Some((
+                    name,
+                    Symbol {
+                        address: symbol.st_value.get(Native),
+                        size: symbol.st_size.get(Native),
+                    },
+                ))
+            });
+            Some(found.collect())
+        };
+        find().unwrap_or_default()
+    }
+}
+
+fn read_sections(file: &File, header: &FileHeader64<Native>) -> Option<Vec<Section>> {
+    let count = header.e_shnum.get(Native).min(MAX_HEADERS);
+    let headers: Vec<SectionHeader64<Native>> =
+        read_array(file, header.e_shoff.get(Native), count.into())?;
+    let names = headers.get(usize::from(header.e_shstrndx.get(Native)))?;
+    let start = names.sh_offset.get(Native);
+    let names =
+        read_bytes(file, start..start.checked_add(names.sh_size.get(Native).min(1 << 16))?)?;
+    let sections = headers.into_iter().map(|header| {
+        let name = text::until_nul(names.get(header.sh_name.get(Native) as usize..).unwrap_or(&[]));
+        Section { name: name[..name.len().min(32)].into(), header }
+    });
+    Some(sections.collect())
+}
+
+fn read_bytes(file: &File, bytes: Range<u64>) -> Option<Vec<u8>> {
+    let length =
+        bytes.end.checked_sub(bytes.start).filter(|&length| length <= MAX_SECTION_BYTES)?;
+    // Zeroed memory is not touched until it is read into, so a false size costs little.
+    let mut content = vec![0; length as usize];
+    file.read_exact_at(&mut content, bytes.start).ok()?;
+    Some(content)
+}
+
+fn read_array<T: Pod>(file: &File, offset: u64, count: u64) -> Option<Vec<T>> {
+    let end = offset.checked_add(count.checked_mul(size_of::<T>() as u64)?)?;
+    let bytes = read_bytes(file, offset..end)?;
+    Some(object::pod::slice_from_all_bytes(&bytes).ok()?.to_vec())
+}
+
+/// What was learned about files, kept for as long as each file is remembered.
+pub struct PerFile<T>(FxHashMap<FileId, (Weak<Elf>, T)>);
+
+impl<T> Default for PerFile<T> {
+    fn default() -> Self {
+        Self(FxHashMap::default())
+    }
+}
+
+impl<T> PerFile<T> {
+    pub fn get(&self, id: FileId) -> Option<&T> {
+        self.0.get(&id).map(|(_, value)| value)
+    }
+
+    pub fn get_or_learn(&mut self, elf: &Arc<Elf>, learn: impl FnOnce() -> T) -> &mut T {
+        if self.0.len() == self.0.capacity() && !self.0.contains_key(&elf.id) {
+            self.0.retain(|_, (elf, _)| elf.strong_count() > 0);
+        }
+        &mut self.0.entry(elf.id).or_insert_with(|| (Arc::downgrade(elf), learn())).1
+    }
+}

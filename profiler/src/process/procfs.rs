@@ -1,0 +1,127 @@
+//! The few files of `/proc` that pyebpf reads. They are parsed as bytes, since a process chooses
+//! its own name and paths, and these need not be UTF-8.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use pyebpf_common::records::MAX_ARGUMENT_BYTES;
+
+use crate::event::Region;
+use crate::problem::Problem;
+
+/// Refuses a `/proc` in which pids mean other processes than they do to pyebpf.
+pub fn check_namespace() -> Result<(), Problem> {
+    let own = std::process::id().to_string();
+    let levels = status_field("self", "NSpid").map(|pids| pids.split_whitespace().count());
+    if fs::read_link("/proc/self").is_ok_and(|link| link == Path::new(&own)) && levels <= Some(1) {
+        return Ok(());
+    }
+    Err(Problem::new(
+        "cannot look at processes",
+        "/proc is not mounted, or belongs to another PID namespace",
+        "mount a /proc for this namespace, as `unshare --mount-proc` does",
+    ))
+}
+
+pub fn pids() -> Vec<u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub fn exists(pid: u32) -> bool {
+    Path::new(&format!("/proc/{pid}")).exists()
+}
+
+pub fn parent(pid: u32) -> Option<u32> {
+    status_field(pid, "PPid")?.parse().ok()
+}
+
+/// The process that the thread `id` belongs to.
+pub fn process_of(id: u32) -> Option<u32> {
+    status_field(id, "Tgid")?.parse().ok()
+}
+
+fn status_field(pid: impl std::fmt::Display, name: &str) -> Option<String> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    Some(value.trim().to_owned())
+}
+
+/// The directory that shows the memory of `pid`: its own is empty once its first thread has left.
+pub fn directory(pid: u32) -> String {
+    let own = format!("/proc/{pid}");
+    let is_alive = |directory: &String| fs::read_link(format!("{directory}/root")).is_ok();
+    if is_alive(&own) {
+        return own;
+    }
+    let threads = fs::read_dir(format!("{own}/task")).into_iter().flatten().flatten();
+    let mut others = threads.map(|thread| format!("/proc/{}", thread.file_name().display()));
+    others.find(is_alive).unwrap_or(own)
+}
+
+/// The start of the arguments, each ended by a NUL.
+pub fn arguments(pid: u32) -> Vec<u8> {
+    let mut arguments = Vec::new();
+    if let Ok(file) = File::open(format!("{}/cmdline", directory(pid))) {
+        let _ = file.take(MAX_ARGUMENT_BYTES as u64).read_to_end(&mut arguments);
+    }
+    arguments
+}
+
+pub fn executable_regions(pid: u32) -> io::Result<Vec<Region>> {
+    let maps = BufReader::new(File::open(format!("{}/maps", directory(pid)))?);
+    let mut regions = Vec::new();
+    for line in maps.split(b'\n') {
+        regions.extend(parse_region(&line?));
+    }
+    Ok(regions)
+}
+
+fn parse_region(line: &[u8]) -> Option<Region> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut next = || str::from_utf8(fields.next()?).ok();
+    let (range, permissions) = (next()?, next()?);
+    if !permissions.contains('x') {
+        return None;
+    }
+    let (offset, device, inode) = (next()?, next()?, next()?);
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let ((start, end), (major, minor)) = (range.split_once('-')?, device.split_once(':')?);
+    Some(Region {
+        addresses: hex(start)?..hex(end)?,
+        file_offset: hex(offset)?,
+        device: rustix::fs::makedev(hex(major)? as u32, hex(minor)? as u32),
+        inode: inode.parse().ok()?,
+        path: fields.next().unwrap_or_default().trim_ascii_start().into(),
+    })
+}
+
+/// The CPU time that the kernel has charged to all threads of `pid`, past and present.
+pub fn cpu_time(pid: u32) -> Option<u64> {
+    let mut clock = 0;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: both calls write only to the variables that they are given.
+    let read = unsafe {
+        libc::clock_getcpuclockid(pid as i32, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    read.then_some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_executable_regions_are_kept_and_paths_stay_bytes() {
+        let line = b"7f00a000-7f00c000 r-xp 00026000 fe:01 4242      /opt/my lib\xff.so (deleted)";
+        let region = parse_region(line).unwrap();
+        assert_eq!(region.addresses, 0x7f00_a000..0x7f00_c000);
+        assert_eq!((region.file_offset, region.device, region.inode), (0x26000, 0xfe01, 4242));
+        assert_eq!(&*region.path, b"/opt/my lib\xff.so (deleted)");
+        assert_eq!(parse_region(b"1000-2000 rw-p 00000000 00:00 0 "), None);
+        assert_eq!(&*parse_region(b"1000-2000 rwxp 00000000 00:00 0").unwrap().path, b"");
+    }
+}

@@ -1,0 +1,99 @@
+//! A target's own view of the file system. No path that it names leads out of that.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, Weak};
+
+use rustc_hash::FxHashMap;
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, Stat, StatxFlags};
+
+use super::procfs;
+
+pub struct Root {
+    directory: OwnedFd,
+    /// Never used for another root.
+    pub id: u64,
+}
+
+impl Root {
+    /// Finds a regular file, without opening it.
+    pub fn find(&self, path: &[u8]) -> io::Result<FoundFile> {
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let rules = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        let path = OsStr::from_bytes(path);
+        let open = || rustix::fs::openat2(&self.directory, path, flags, Mode::empty(), rules);
+        // The kernel gives up if anything on the machine is renamed while it follows a `..`.
+        let settled = std::iter::repeat_with(open)
+            .take(8)
+            .find(|result| !matches!(result, Err(rustix::io::Errno::AGAIN)));
+        FoundFile::new(settled.unwrap_or(Err(rustix::io::Errno::AGAIN))?)
+    }
+}
+
+/// A regular file that is not open yet. Opening a FIFO would block, and a device might act.
+pub struct FoundFile {
+    handle: OwnedFd,
+    pub status: Stat,
+}
+
+impl FoundFile {
+    /// The very file that `pid` has mapped, even if it was deleted since.
+    pub fn mapped(pid: u32, addresses: &std::ops::Range<u64>) -> io::Result<Self> {
+        Self::through_proc(format!(
+            "/proc/{pid}/map_files/{:x}-{:x}",
+            addresses.start, addresses.end
+        ))
+    }
+
+    pub fn executable(pid: u32) -> io::Result<Self> {
+        Self::through_proc(format!("/proc/{pid}/exe"))
+    }
+
+    fn through_proc(link: String) -> io::Result<Self> {
+        Self::new(rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
+    }
+
+    fn new(handle: OwnedFd) -> io::Result<Self> {
+        let status = rustix::fs::fstat(&handle)?;
+        if FileType::from_raw_mode(status.st_mode) != FileType::RegularFile {
+            return Err(io::Error::other("not a regular file"));
+        }
+        Ok(Self { handle, status })
+    }
+
+    pub fn open(&self) -> io::Result<File> {
+        // Without NONBLOCK, a lease that the owner holds would stall the call.
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+        let path = format!("/proc/self/fd/{}", self.handle.as_raw_fd());
+        Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+    }
+}
+
+/// Shares one descriptor between the processes that have the same root.
+#[derive(Default)]
+pub struct Roots {
+    by_mount_and_inode: FxHashMap<(u64, u64), Weak<Root>>,
+    opened: u64,
+}
+
+impl Roots {
+    pub fn of(&mut self, pid: u32) -> Option<Arc<Root>> {
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let path = format!("{}/root", procfs::directory(pid));
+        let directory = rustix::fs::open(path, flags, Mode::empty()).ok()?;
+        let wanted = StatxFlags::INO | StatxFlags::MNT_ID;
+        let status = rustix::fs::statx(&directory, "", AtFlags::EMPTY_PATH, wanted).ok()?;
+        let key = (status.stx_mnt_id, status.stx_ino);
+        if let Some(known) = self.by_mount_and_inode.get(&key).and_then(Weak::upgrade) {
+            return Some(known);
+        }
+        self.by_mount_and_inode.retain(|_, root| root.strong_count() > 0);
+        self.opened += 1;
+        let root = Arc::new(Root { directory, id: self.opened });
+        self.by_mount_and_inode.insert(key, Arc::downgrade(&root));
+        Some(root)
+    }
+}

@@ -1,0 +1,99 @@
+//! A named frame, and its spelling, on which other programs rely.
+
+use std::fmt;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Python,
+    Native,
+    Kernel,
+    Marker,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub kind: Kind,
+    pub name: Arc<str>,
+    /// A Python frame's file, or a native frame's library. May be empty.
+    pub place: Arc<str>,
+    /// 0 where there is none.
+    pub line: u32,
+}
+
+impl Frame {
+    pub fn new(kind: Kind, name: impl Into<Arc<str>>, place: impl Into<Arc<str>>) -> Self {
+        Self { kind, name: name.into(), place: place.into(), line: 0 }
+    }
+
+    /// A native function without a symbol, by its start, so that its samples add up.
+    pub fn unnamed(library: &str, start: u64) -> Self {
+        Self::new(Kind::Native, format!("{library}+{start:#x}"), "")
+    }
+
+    /// A short word for where a frame is, such as `libz` or `kernel`.
+    pub fn component(&self) -> &str {
+        let library = match self.kind {
+            Kind::Kernel => return "kernel",
+            _ if self.place.is_empty() => {
+                self.name.rsplit_once("+0x").map_or(&*self.name, |it| it.0)
+            }
+            _ => &self.place,
+        };
+        let end =
+            [".cpython-", ".abi3", ".so"].iter().filter_map(|suffix| library.find(suffix)).min();
+        &library[..end.unwrap_or(library.len())]
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, name, place, line } = self;
+        match kind {
+            Kind::Kernel => write!(out, "{name}_[k]"),
+            Kind::Python if *line != 0 => write!(out, "{name} ({place}:{line})"),
+            Kind::Python => write!(out, "{name} ({place})"),
+            Kind::Native if !place.is_empty() => write!(out, "{name} ({place})"),
+            Kind::Native | Kind::Marker => out.write_str(name),
+        }
+    }
+}
+
+macro_rules! markers {
+    ($($(#[$doc:meta])* $marker:ident $name:literal,)*) => {
+        /// A frame that says something about the stack, rather than being in it.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Marker { $($(#[$doc])* $marker,)* }
+
+        impl Marker {
+            pub const ALL: &[Self] = &[$(Self::$marker,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$marker => $name,)* }
+            }
+        }
+    };
+}
+
+markers! {
+    /// Python frames beyond the limit on depth.
+    Truncated "[truncated]",
+    /// Native frames beyond the part of the stack that was copied.
+    NativeTruncated "[truncated]",
+    /// Native frames that could not be reached.
+    UnwindFailed "[unwind failed]",
+    /// Python frames that could not be read, or one that could not be named.
+    Unreadable "[unreadable]",
+    /// Python frames of a call that the interpreter was setting up.
+    InTransition "[in transition]",
+    /// Code that is in no file.
+    GeneratedCode "[generated code]",
+    /// All of a stack that has no frame of the kinds that are shown.
+    Native "[native]",
+}
+
+impl From<Marker> for Frame {
+    fn from(marker: Marker) -> Self {
+        Self::new(Kind::Marker, marker.name(), "")
+    }
+}

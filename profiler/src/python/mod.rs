@@ -1,0 +1,13 @@
+//! Finds interpreters, and makes sense of what the walker read from them.
+
+mod code;
+mod detect;
+mod layouts;
+mod lines;
+mod paths;
+mod runtime;
+mod strings;
+
+pub use code::Code;
+pub use paths::ImportRoots;
+pub use runtime::{Runtimes, Walkable};

@@ -1,0 +1,102 @@
+//! What is known of one process, from its fork or exec until the next exec or its end.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::codes::Codes;
+use crate::event::OwnedSample;
+use crate::native::EvalLoop;
+use crate::process::{AddressSpace, FileId, Root};
+use crate::profile::Labels;
+use crate::python::Walkable;
+
+#[derive(Default)]
+pub struct Followed {
+    pub pid: u32,
+    /// When it forked or exec'd. 0 if it was found running.
+    pub since: u64,
+    pub phase: Phase,
+    pub name: Arc<str>,
+    pub root: Option<Arc<Root>>,
+    pub space: AddressSpace,
+    /// Whether `space` may lack mappings, which only `/proc` can then give.
+    pub space_is_stale: bool,
+    /// When `/proc` was last asked for them.
+    pub scanned: u64,
+    /// Set from an exec that was seen, until the process turns out to run Python.
+    pub newborn: Option<Newborn>,
+    pub python: Option<Python>,
+    pub cpu: CpuAccount,
+    pub codes: Codes,
+    /// By thread id, with the name that each was made for.
+    pub labels: FxHashMap<u32, ([u8; 16], Arc<Labels>)>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Running,
+    InExec,
+    Exited {
+        at: u64,
+    },
+}
+
+pub struct Newborn {
+    pub executable: u64,
+    /// They are reported only if it does run Python.
+    pub samples: Vec<OwnedSample>,
+    pub bytes: usize,
+    /// Samples for which there was no room.
+    pub dropped: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Python {
+    /// The file that holds the interpreter.
+    pub file: FileId,
+    /// `None` if only its native frames can be had.
+    pub walkable: Option<Walkable>,
+    pub eval: Option<EvalLoop>,
+}
+
+/// The CPU time that the kernel charged to a process while it was sampled.
+#[derive(Clone, Copy, Default)]
+pub struct CpuAccount {
+    /// `None` while it is not reported.
+    pub start: Option<u64>,
+    pub latest: u64,
+}
+
+impl CpuAccount {
+    /// No reading is ever too high, but one can be out of date.
+    pub fn note(&mut self, reading: u64) {
+        self.latest = self.latest.max(reading);
+    }
+
+    pub fn charged(self) -> u64 {
+        self.start.map_or(0, |start| self.latest.saturating_sub(start))
+    }
+}
+
+impl Followed {
+    pub fn has_exited(&self) -> bool {
+        matches!(self.phase, Phase::Exited { .. })
+    }
+
+    /// A child starts with its parent's memory, and so with its interpreter.
+    pub fn fork(&self, pid: u32, time: u64) -> Self {
+        Self {
+            pid,
+            since: time,
+            name: self.name.clone(),
+            root: self.root.clone(),
+            space: self.space.clone(),
+            space_is_stale: self.space_is_stale,
+            python: self.python,
+            cpu: CpuAccount { start: self.python.map(|_| 0), latest: 0 },
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Wires the stages together: a target and options in, a profile out.
+//!
+//! Two threads do the work. One drains the kernel's events and turns samples into stacks of
+//! *sites*; it must keep up. The other names the sites, which can be slow, and builds the profile.
+
+mod codes;
+mod followed;
+mod namer;
+mod report;
+mod sampler;
+mod session;
+mod sites;
+mod tracker;
+
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Result, anyhow};
+use rustix::event::EventfdFlags;
+
+pub use report::{HotLine, Report};
+
+use crate::profile::Profile;
+use crate::stack::Shown;
+
+/// Descendants, present and future, are always included. Only those that run Python are reported.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// Every process in pyebpf's PID namespace and below.
+    All,
+    Pids(Vec<u32>),
+    /// What this process starts from now on.
+    Children,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub rate: u32,
+    pub allow_unsafe_kernel: bool,
+    /// Whether samples are labelled with their process.
+    pub by_process: bool,
+    pub by_thread: bool,
+    pub shown: Shown,
+    pub lines: Lines,
+    pub full_paths: bool,
+}
+
+/// Which line a Python frame gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lines {
+    Executing,
+    First,
+    None,
+}
+
+impl Options {
+    fn period(&self) -> u64 {
+        1_000_000_000 / u64::from(self.rate)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    pub samples: u64,
+    /// Python processes seen so far.
+    pub processes: u64,
+    pub lost: u64,
+}
+
+/// What the recording thread shares with its owner.
+struct Shared {
+    stopping: AtomicBool,
+    /// Readable once `stopping` is set.
+    wake: OwnedFd,
+    samples: AtomicU64,
+    processes: AtomicU64,
+    lost: AtomicU64,
+}
+
+pub struct Recording {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<Result<(Profile, Report)>>>,
+}
+
+impl Recording {
+    /// Returns once samples are being taken.
+    pub fn start(target: Target, options: Options) -> Result<Self> {
+        let (stopping, samples, processes, lost) = Default::default();
+        let wake = rustix::event::eventfd(0, EventfdFlags::CLOEXEC)?;
+        let shared = Arc::new(Shared { stopping, wake, samples, processes, lost });
+        let (started, has_started) = mpsc::channel();
+        let record = {
+            let shared = shared.clone();
+            move || {
+                let session = session::Session::start(&target, options, &shared)?;
+                let _ = started.send(());
+                session.run()
+            }
+        };
+        let thread = thread::Builder::new().name("pyebpf-sampler".into()).spawn(record)?;
+        let recording = Self { shared, thread: Some(thread) };
+        match has_started.recv() {
+            Ok(()) => Ok(recording),
+            Err(_) => {
+                Err(recording.finish().err().unwrap_or(anyhow!("the recording did not start")))
+            }
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
+        let Shared { samples, processes, lost, .. } = &*self.shared;
+        Progress { samples: read(samples), processes: read(processes), lost: read(lost) }
+    }
+
+    /// Whether it has ended by itself, which [`Self::finish`] will explain.
+    pub fn has_failed(&self) -> bool {
+        self.thread.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    pub fn finish(mut self) -> Result<(Profile, Report)> {
+        self.ask_to_stop();
+        let thread = self.thread.take().expect("only this method takes the thread");
+        thread.join().map_err(|_| anyhow!("the sampling thread panicked"))?
+    }
+
+    fn ask_to_stop(&self) {
+        self.shared.stopping.store(true, Ordering::Release);
+        // If this fails, the thread's timer wakes it.
+        let _ = rustix::io::write(&self.shared.wake, &1_u64.to_ne_bytes());
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.ask_to_stop();
+    }
+}

@@ -1,0 +1,102 @@
+//! The loop of the sampling thread.
+
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+
+use super::namer::Namer;
+use super::report::{HotLine, Report};
+use super::sampler::Sampler;
+use super::tracker::Tracker;
+use super::{Options, Shared, Target};
+use crate::capture::{self, Capture};
+use crate::event::Loss;
+use crate::process::procfs;
+use crate::profile::Profile;
+
+/// The ring buffer wakes the thread sooner when it fills.
+const DRAIN_INTERVAL: Duration = Duration::from_millis(200);
+/// A storm of forks or mappings, even by processes that are no target, is taken in batches.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
+const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+const QUEUED_BATCHES: usize = 16;
+
+pub struct Session<'a> {
+    shared: &'a Shared,
+    rate: u32,
+    capture: Capture,
+    tracker: Tracker,
+    namer: JoinHandle<(Profile, Vec<HotLine>)>,
+    began: Instant,
+}
+
+impl<'a> Session<'a> {
+    pub fn start(target: &Target, options: Options, shared: &'a Shared) -> Result<Self> {
+        procfs::check_namespace()?;
+        let (capture, control) = Capture::open(&capture::Options {
+            rate: options.rate,
+            follow_all: *target == Target::All,
+            allow_unsafe_kernel: options.allow_unsafe_kernel,
+        })?;
+        let (batches, to_name) = mpsc::sync_channel(QUEUED_BATCHES);
+        let mut tracker = Tracker::new(target, control, Sampler::new(&options, batches));
+        let rate = options.rate;
+        let name = move || Namer::new(options).run(to_name);
+        let namer = thread::Builder::new().name("pyebpf-namer".into()).spawn(name)?;
+        tracker.adopt_running(target);
+        capture.set_sampling(true)?;
+        let session = Self { shared, rate, capture, tracker, namer, began: Instant::now() };
+        session.publish_progress();
+        Ok(session)
+    }
+
+    pub fn run(mut self) -> Result<(Profile, Report)> {
+        let (mut flushed, mut tidied) = (self.began, self.began);
+        while !self.shared.stopping.load(Ordering::Acquire) && !self.namer.is_finished() {
+            let slept_from = Instant::now();
+            self.capture.wait(self.shared.wake.as_fd(), DRAIN_INTERVAL);
+            thread::sleep(SHORTEST_SLEEP.saturating_sub(slept_from.elapsed()));
+            self.capture.drain(|event| self.tracker.handle(event));
+            let now = Instant::now();
+            if now - flushed >= DRAIN_INTERVAL {
+                flushed = now;
+                self.tracker.sampler.flush();
+                self.publish_progress();
+            }
+            if now - tidied >= TIDY_INTERVAL {
+                tidied = now;
+                self.tracker.tidy();
+            }
+        }
+        self.finish()
+    }
+
+    fn publish_progress(&self) {
+        let losses = self.tracker.losses();
+        let lost = [Loss::RingFull, Loss::Throttled, Loss::Backlog].map(|loss| losses.get(loss));
+        self.shared.lost.store(lost.iter().sum(), Ordering::Relaxed);
+        self.shared.samples.store(self.tracker.sampler.samples, Ordering::Relaxed);
+        self.shared.processes.store(self.tracker.python_processes, Ordering::Relaxed);
+    }
+
+    fn finish(mut self) -> Result<(Profile, Report)> {
+        self.capture.set_sampling(false)?;
+        let duration = self.began.elapsed();
+        self.tracker.read_cpu_clocks();
+        self.capture.drain(|event| self.tracker.handle(event));
+        let (cpu_time, losses) = (self.tracker.cpu_time(), self.tracker.losses());
+        let Tracker { sampler, python_processes: processes, unreadable, .. } = self.tracker;
+        let samples = sampler.finish();
+        let (profile, hot_lines) =
+            self.namer.join().map_err(|_| anyhow!("the naming thread panicked"))?;
+        let rate = self.rate;
+        Ok((
+            profile,
+            Report { rate, duration, samples, processes, cpu_time, losses, unreadable, hot_lines },
+        ))
+    }
+}

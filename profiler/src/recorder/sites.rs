@@ -1,0 +1,97 @@
+//! What the sampling thread sends to the naming thread: stacks of numbered sites, and what each
+//! number stands for when it is first used.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::native::Place;
+use crate::process::FileId;
+use crate::profile::{Labels, Marker};
+use crate::stack::SiteId;
+
+pub enum Site {
+    Python(PythonLine),
+    Native { place: Place, is_interpreter: bool },
+    Kernel(u64),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct PythonLine {
+    pub function: Arc<str>,
+    pub file: Arc<str>,
+    /// 0 where there is none.
+    pub line: u32,
+    pub first_line: u32,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    /// Whether sites are numbered anew from here.
+    pub renumbers: bool,
+    /// Each gets the next number.
+    pub new_sites: Vec<Site>,
+    /// The stacks one after another, each root first.
+    pub frames: Vec<SiteId>,
+    pub samples: Vec<BatchedSample>,
+}
+
+pub struct BatchedSample {
+    pub labels: Arc<Labels>,
+    /// Where its stack ends in [`Batch::frames`].
+    pub end: usize,
+    pub nanoseconds: u64,
+}
+
+/// Numbers the sites.
+#[derive(Default)]
+pub struct Sites {
+    pub batch: Batch,
+    /// Counts how often the numbers were dropped.
+    pub numbering: u64,
+    count: usize,
+    python: FxHashMap<PythonLine, SiteId>,
+    kernel: FxHashMap<u64, SiteId>,
+}
+
+impl Sites {
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn native(&mut self, place: Place, interpreter: Option<FileId>) -> SiteId {
+        let is_interpreter =
+            matches!(&place, Place::InFile { file, .. } if Some(file.elf.id) == interpreter);
+        self.add(Site::Native { place, is_interpreter })
+    }
+
+    pub fn python(&mut self, line: PythonLine) -> SiteId {
+        if let Some(&known) = self.python.get(&line) {
+            return known;
+        }
+        let site = self.add(Site::Python(line.clone()));
+        self.python.insert(line, site);
+        site
+    }
+
+    pub fn kernel(&mut self, address: u64) -> SiteId {
+        if let Some(&known) = self.kernel.get(&address) {
+            return known;
+        }
+        let site = self.add(Site::Kernel(address));
+        self.kernel.insert(address, site);
+        site
+    }
+
+    fn add(&mut self, site: Site) -> SiteId {
+        self.batch.new_sites.push(site);
+        self.count += 1;
+        SiteId((Marker::ALL.len() + self.count - 1) as u32)
+    }
+
+    /// Drops every number. The batch must be empty.
+    pub fn renumber(&mut self) {
+        let batch = Batch { renumbers: true, ..Batch::default() };
+        *self = Self { batch, numbering: self.numbering + 1, ..Self::default() };
+    }
+}

@@ -1,0 +1,76 @@
+//! Makes one stack of a sample's Python, native and kernel frames. These are pure functions.
+
+mod filter;
+mod merge;
+mod role;
+
+use std::ops::Range;
+
+pub use filter::{Shown, innermost_line, select};
+pub use merge::merge;
+pub use role::{Role, marker_role, native_role};
+
+use crate::profile::Marker;
+
+/// Stands for a frame that has no name yet: a Python line, an instruction, or a marker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SiteId(pub u32);
+
+impl From<Marker> for SiteId {
+    /// The first sites are the markers.
+    fn from(marker: Marker) -> Self {
+        Self(marker as u32)
+    }
+}
+
+/// Innermost first.
+#[derive(Default)]
+pub struct NativeStack {
+    pub frames: Vec<NativeFrame>,
+    pub end: NativeEnd,
+}
+
+pub struct NativeFrame {
+    pub site: SiteId,
+    /// Its part of the C stack; empty where that is not known.
+    pub bytes: Range<u64>,
+    pub is_eval: bool,
+}
+
+/// Why a native stack has no more frames.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NativeEnd {
+    #[default]
+    Root,
+    /// It is deeper than what is copied.
+    Truncated,
+    /// It was not copied, for want of room.
+    Shed,
+    /// The unwind data is missing or wrong.
+    Failed,
+    /// The next address is in no mapping that is known.
+    UnknownCode,
+}
+
+/// Innermost first.
+#[derive(Default)]
+pub struct PythonStack {
+    pub frames: Vec<PythonFrame>,
+    /// Whether frames carry anchors. Before 3.11 they do not.
+    pub is_anchored: bool,
+    /// Whether the frames may be of several sub-interpreters, and then not in order.
+    pub is_of_several: bool,
+    /// Stands for frames missing outside those here.
+    pub outer_gap: Option<Marker>,
+    /// Stands for frames missing inside those here.
+    pub inner_gap: Option<Marker>,
+}
+
+#[derive(Clone, Copy)]
+pub struct PythonFrame {
+    pub site: SiteId,
+    /// As in [`pyebpf_common::walker::RawFrame::anchor`].
+    pub anchor: u32,
+    /// Whether it is a generator's or a coroutine's.
+    pub is_resumable: bool,
+}

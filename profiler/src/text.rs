@@ -1,0 +1,51 @@
+//! Names from a target are bytes of its choosing. These functions make them plain text.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// Decodes UTF-8, and spells any other byte as `\xff`, so that distinct names stay distinct.
+pub fn from_bytes(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\x{byte:02x}");
+        }
+    }
+    text
+}
+
+/// The bytes before the first NUL.
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
+}
+
+/// The last component of a path.
+pub fn base_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').find(|part| !part.is_empty()).unwrap_or(path)
+}
+
+/// Replaces what could end a frame or a line, steer a terminal, or spoil an XML document.
+pub fn inert(name: &str) -> Cow<'_, str> {
+    let is_active = |character: char| {
+        character.is_control()
+            || matches!(character, ';' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            || matches!(character, '\u{fffe}' | '\u{ffff}')
+    };
+    if name.contains(is_active) { name.replace(is_active, "_").into() } else { name.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_that_are_not_utf8_are_spelled_out() {
+        assert_eq!(from_bytes(b"caf\xc3\xa9 \xff\xfe"), "café \\xff\\xfe");
+    }
+
+    #[test]
+    fn separators_and_escapes_are_replaced() {
+        assert_eq!(inert("a;b\r\n\x1b[0m\u{85}\u{2028}\u{202e}é"), "a_b___[0m___é");
+    }
+}
