@@ -1,88 +1,58 @@
-//! Finds the interpreters to test on: pyenv's, the system's and those in `PYEBPF_TEST_PYTHONS`.
+//! The list of interpreters to test on.
 //!
-//! Each is asked what it is; file names are never trusted. A missing build is said loudly, and
-//! fails in CI. Finding none always fails.
+//! A missing build is said loudly, and fails in CI. Finding none always fails.
 
-use std::io::{self, Write};
-use std::ops::RangeInclusive;
+use std::collections::HashSet;
+use std::env;
 use std::panic::{self, AssertUnwindSafe};
-use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::{env, fmt, fs};
 
-use crate::{Output, Process, Scratch, workloads};
-
-type Version = (u32, u32);
+use crate::missing::announce;
+use crate::paths::test_environment;
+use crate::{Python, installations, not_tested};
 
 /// A description, and whether an interpreter fits it.
 type Build = (&'static str, fn(&Python) -> bool);
 
-const SUPPORTED: RangeInclusive<Version> = (3, 11)..=(3, 13);
-
-/// The builds that a full run covers.
-const REQUIRED: &[Build] = &[
-    ("3.11 with a shared libpython", |python| python.version == (3, 11) && python.shared),
-    ("3.12 with a shared libpython", |python| python.version == (3, 12) && python.shared),
-    ("3.13 with a shared libpython", |python| python.version == (3, 13) && python.shared),
-    ("a static and stripped build, such as Debian's", |python| !python.shared && python.stripped),
+/// A full run has each of these with a shared libpython, as pyenv builds them.
+const SHARED: &[&str] = &["2.7", "3.6", "3.7", "3.8", "3.9", "3.10", "3.11", "3.12", "3.13"];
+/// It has these in any form.
+const NEWEST: &[&str] = &["3.13t", "3.14", "3.14t", "3.15"];
+const OTHERS: &[Build] = &[
+    ("a static, stripped Python such as Debian's", |python| !python.shared && python.stripped),
+    ("a static Python before 3.11", |python| !python.shared && python.version < (3, 11)),
 ];
 
-/// An installed interpreter, by its own account.
-pub struct Python {
-    pub path: String,
-    pub version: Version,
-    /// The interpreter is in a libpython, not in the executable.
-    pub shared: bool,
-    /// Only the exported C functions have names.
-    pub stripped: bool,
-    pub free_threaded: bool,
-}
-
-impl Python {
-    /// The command line for a script in `workloads/` and its arguments, such as `order.py raising`.
-    pub fn workload(&self, script_and_arguments: &str) -> Vec<String> {
-        let mut words = script_and_arguments.split_whitespace();
-        let script = workloads().join(words.next().expect("a script's name"));
-        let head = [self.path.clone(), script.display().to_string()];
-        head.into_iter().chain(words.map(str::to_owned)).collect()
-    }
-
-    fn probe(path: &Path) -> Result<Self, Output> {
-        let scratch = Scratch::new();
-        let mut command = scratch.command(&[path]);
-        let output = Process::spawn(command.args(["-c", include_str!("probe.py")])).wait();
-        if !output.status.success() {
-            return Err(output);
+/// Every supported interpreter on this machine, oldest first. It needs no privileges.
+pub fn pythons() -> &'static [Python] {
+    static FOUND: OnceLock<Vec<Python>> = OnceLock::new();
+    FOUND.get_or_init(|| {
+        let mut pythons = discover();
+        report_missing(&pythons);
+        if let Ok(only) = env::var("PYEBPF_TEST_ONLY") {
+            not_tested(&format!("any version outside PYEBPF_TEST_ONLY={only}"));
+            pythons.retain(|python| only.split(',').any(|name| name == python.name()));
         }
-        let flag = |key| output.reported::<String>(key) == "True";
-        Ok(Self {
-            path: output.reported("binary"),
-            version: (output.reported("major"), output.reported("minor")),
-            shared: flag("shared"),
-            stripped: flag("stripped"),
-            free_threaded: flag("free_threaded"),
-        })
-    }
-
-    fn is_supported(&self) -> bool {
-        SUPPORTED.contains(&self.version) && !self.free_threaded
-    }
-}
-
-impl fmt::Display for Python {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (major, minor) = self.version;
-        let threading = if self.free_threaded { "t" } else { "" };
-        let linking = if self.shared { "shared" } else { "static" };
-        let symbols = if self.stripped { ", stripped" } else { "" };
-        write!(f, "{major}.{minor}{threading} ({linking}{symbols}) {}", self.path)
-    }
+        assert!(!pythons.is_empty(), "no CPython 2.7 or 3.6 to 3.15: set PYEBPF_TEST_PYTHONS");
+        for python in &pythons {
+            announce(&format!("testing on Python {python}"));
+        }
+        pythons
+    })
 }
 
 /// Runs `check` on every interpreter, even after a failure, as the pattern of failures is a clue.
 pub fn for_each_python(check: impl Fn(&Python)) {
+    for_each_python_that("runs", |_| true, check);
+}
+
+/// Like [`for_each_python`], on those that `fit`. `what` says which, should there be none.
+pub fn for_each_python_that(what: &str, fit: impl Fn(&Python) -> bool, check: impl Fn(&Python)) {
+    if !pythons().iter().any(&fit) {
+        not_tested(&format!("a Python that {what}"));
+    }
     let mut failed = Vec::new();
-    for python in pythons() {
+    for python in pythons().iter().filter(|python| fit(python)) {
         println!("== {python}");
         if panic::catch_unwind(AssertUnwindSafe(|| check(python))).is_err() {
             failed.push(python.to_string());
@@ -91,57 +61,57 @@ pub fn for_each_python(check: impl Fn(&Python)) {
     assert!(failed.is_empty(), "failed on {failed:#?}");
 }
 
-/// The newest interpreter, for a test of something that does not depend on the version.
+/// A recent and ordinary interpreter, for a test of something that does not depend on the version.
 pub fn any_python() -> &'static Python {
-    pythons().last().expect("the list is never empty")
+    let rank = |it: &&Python| (it.version >= (3, 11), !it.free_threaded, it.shared, it.version);
+    pythons().iter().max_by_key(rank).expect("the list is never empty")
 }
 
-fn pythons() -> &'static [Python] {
-    static FOUND: OnceLock<Vec<Python>> = OnceLock::new();
-    FOUND.get_or_init(|| {
-        let pythons = discover();
-        assert!(!pythons.is_empty(), "no Python in {SUPPORTED:?}: set PYEBPF_TEST_PYTHONS");
-        for python in &pythons {
-            announce(&format!("testing on Python {python}"));
-        }
-        for (build, _) in REQUIRED.iter().filter(|(_, matches)| !pythons.iter().any(matches)) {
-            assert!(env::var_os("CI").is_none(), "CI needs an interpreter: {build}");
-            announce(&format!("WARNING: NOT TESTED, for want of an interpreter: {build}"));
-        }
-        pythons
-    })
+/// The build on musl. It lacks most C modules, so it is not among [`pythons`].
+pub fn musl_python() -> Option<Python> {
+    let path = test_environment().join("musl/bin/python");
+    if !path.is_file() {
+        not_tested("a Python on musl, which `cargo xtask test` builds on Debian");
+        return None;
+    }
+    Some(Python::probe(&path).unwrap_or_else(|output| panic!("{output}")))
 }
 
 fn discover() -> Vec<Python> {
     let mut pythons = Vec::new();
     let listed = env::var_os("PYEBPF_TEST_PYTHONS").unwrap_or_default();
     for path in env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()) {
-        pythons.push(Python::probe(&path).unwrap_or_else(|output| panic!("{output}")));
+        let python = Python::probe(&path).unwrap_or_else(|output| panic!("{output}"));
+        assert!(is_supported(&python), "PYEBPF_TEST_PYTHONS has {python}, which is not supported");
+        pythons.push(python);
     }
-    for path in installed() {
+    for path in installations::candidates() {
         match Python::probe(&path) {
             Ok(python) => pythons.push(python),
             Err(output) => announce(&format!("WARNING: NOT TESTED, as it does not run: {output}")),
         }
     }
-    pythons.retain(Python::is_supported);
-    pythons.sort_by_key(|python| (python.version, python.path.clone()));
-    pythons.dedup_by(|a, b| a.path == b.path);
+    let mut builds = HashSet::new();
+    pythons.retain(|it| is_supported(it) && builds.insert((it.build.clone(), it.shared)));
+    pythons.sort_by_key(|python| (python.version, python.free_threaded));
     pythons
 }
 
-fn installed() -> Vec<PathBuf> {
-    let pyenv = env::var_os("PYENV_ROOT").map(PathBuf::from);
-    let pyenv = pyenv.or_else(|| Some(env::home_dir()?.join(".pyenv")));
-    let versions = pyenv.and_then(|root| fs::read_dir(root.join("versions")).ok());
-    let mut paths: Vec<_> =
-        versions.into_iter().flatten().flatten().map(|dir| dir.path().join("bin/python")).collect();
-    paths.extend(["/usr/bin/python3", "/usr/local/bin/python3"].map(PathBuf::from));
-    paths.retain(|path| path.is_file());
-    paths
+fn is_supported(python: &Python) -> bool {
+    python.cpython && matches!(python.version, (2, 7) | (3, 6..=15))
 }
 
-/// The test runner hides what `eprintln!` prints in a test that passes, but not this.
-fn announce(line: &str) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+fn report_missing(pythons: &[Python]) {
+    let has = |name: &str, shared: bool| {
+        pythons.iter().any(|p| p.name() == name && (p.shared || !shared))
+    };
+    for name in SHARED.iter().filter(|name| !has(name, true)) {
+        not_tested(&format!("Python {name} with a shared libpython"));
+    }
+    for name in NEWEST.iter().filter(|name| !has(name, false)) {
+        not_tested(&format!("Python {name}"));
+    }
+    for (build, _) in OTHERS.iter().filter(|(_, fits)| !pythons.iter().any(fits)) {
+        not_tested(build);
+    }
 }

@@ -7,19 +7,23 @@
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `PYEBPF_BIN` | the binary under test | `target/debug/pyebpf` |
-//! | `PYEBPF_TEST_ENV` | holds `venv/`, made from `requirements.txt` | `target/test-env` |
+//! | `PYEBPF_TEST_ENV` | what `cargo xtask test` installs into | `target/test-env` |
 //! | `PYEBPF_TEST_PYTHONS` | more interpreters, separated by colons | |
-//! | `CI` | if set, a missing interpreter is a failure | |
+//! | `PYEBPF_TEST_ONLY` | the only versions to test on, such as `2.7,3.14t` | all |
+//! | `CI` | if set, a missing interpreter or program is a failure | |
 
 mod flamegraph;
 mod folded;
 mod frame;
+mod installations;
 mod interpreters;
+mod missing;
 mod namespace;
 mod output;
 mod paths;
 mod process;
 mod puppet;
+mod python;
 mod scratch;
 mod stream;
 mod summary;
@@ -28,12 +32,14 @@ mod terminal;
 pub use flamegraph::{inferno_warnings, svg_titles};
 pub use folded::{Profile, Stack};
 pub use frame::{Frame, Kind};
-pub use interpreters::{Python, any_python, for_each_python};
+pub use interpreters::{any_python, for_each_python, for_each_python_that, musl_python, pythons};
+pub use missing::{not_tested, system_program};
 pub use namespace::PidNamespace;
 pub use output::Output;
 pub use paths::{pyebpf_binary, venv_program, workloads};
 pub use process::Process;
 pub use puppet::Puppet;
+pub use python::{Python, Version};
 pub use rustix::process::Signal;
 pub use scratch::{Recording, Scratch, record};
 pub use stream::Stream;

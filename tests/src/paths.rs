@@ -22,9 +22,14 @@ pub fn pyebpf_binary() -> PathBuf {
 
 /// A program that `requirements.txt` installs.
 pub fn venv_program(name: &str) -> PathBuf {
-    let path = configured("PYEBPF_TEST_ENV", "target/test-env").join("venv/bin").join(name);
+    let path = test_environment().join("venv/bin").join(name);
     assert!(path.is_file(), "{} is missing: `cargo xtask test` installs it", path.display());
     path
+}
+
+/// What `cargo xtask test` installs into.
+pub(crate) fn test_environment() -> PathBuf {
+    configured("PYEBPF_TEST_ENV", "target/test-env")
 }
 
 /// The directory of the Python programs that are profiled.

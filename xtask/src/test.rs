@@ -1,9 +1,14 @@
 //! `cargo xtask test`: installs what the tests need, then runs every test in the workspace.
 //!
-//! The end-to-end tests in `tests/` run as root. They find the binary in `PYEBPF_BIN`, and their
-//! Python packages in `$PYEBPF_TEST_ENV/venv`.
+//! The end-to-end tests in `tests/` run as root. They find the binary in `PYEBPF_BIN`, and what is
+//! installed for them in `PYEBPF_TEST_ENV`: `venv/`, `pythons/` and `musl/`.
+
+mod conda;
+mod made;
+mod musl;
 
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs, thread};
 
@@ -20,20 +25,21 @@ const END_TO_END_PACKAGE: &str = "pyebpf-tests";
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Install what the tests need, and stop
+    #[arg(long)]
+    set_up_only: bool,
     /// Arguments for each test binary, such as a name to filter by, or --nocapture
     #[arg(last = true)]
     args: Vec<OsString>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    root::require_ebpf()?;
-
-    let list = workspace::root().join("tests/packages.txt");
-    let list =
-        fs::read_to_string(&list).with_context(|| format!("cannot read {}", list.display()))?;
-    packages::install(&packages::parse_list(&list), "the tests")?;
     let environment = workspace::target("test-env");
-    venv::prepare(&environment.join("venv"), "tests/requirements.txt")?;
+    if options.set_up_only {
+        return set_up(&environment);
+    }
+    root::require_ebpf()?;
+    set_up(&environment)?;
     // Together with the tests, so that both get the same features and share their dependencies.
     let pyebpf = workspace::build_pyebpf(&[&HOST_PACKAGES[..], &["--tests"]].concat())?;
 
@@ -51,6 +57,17 @@ pub fn run(options: &Options) -> Result<()> {
     let asked = env::var("RUST_TEST_THREADS").ok().and_then(|threads| threads.parse().ok());
     cargo.env("RUST_TEST_THREADS", cores.min(asked.unwrap_or(cores)).to_string());
     cargo.replace_process()
+}
+
+fn set_up(environment: &Path) -> Result<()> {
+    let list = workspace::root().join("tests/packages.txt");
+    let list =
+        fs::read_to_string(&list).with_context(|| format!("cannot read {}", list.display()))?;
+    packages::install(&packages::parse_list(&list), "the tests")?;
+    venv::prepare(&environment.join("venv"), "tests/requirements.txt")?;
+    conda::prepare(environment);
+    musl::prepare(environment);
+    Ok(())
 }
 
 /// Cargo's runner: only the end-to-end tests get root, so that the others are known not to need it.
