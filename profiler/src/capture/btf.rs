@@ -1,19 +1,32 @@
 //! Finds the offsets of kernel struct members in BTF, as Rust has no CO-RE relocations.
+//!
+//! aya hides members, and general parsers take over 100 ms to build all of the kernel's types. This
+//! one only notes where each type starts.
 
-use anyhow::{Context, Result, bail};
-use btf_rs::{Btf, Struct, Type};
+use anyhow::{Context, Result};
 use pyebpf_common::control::KernelOffsets;
 
 use crate::event::arch;
+use crate::text;
 
 pub const PATH: &str = "/sys/kernel/btf/vmlinux";
 
+const MAGIC: u32 = 0xeb9f;
+const STRUCT: u32 = 4;
+const UNION: u32 = 5;
+/// `typedef`, `volatile`, `const`, `restrict` and type tags, which only wrap another type.
+const WRAPPERS: [u32; 5] = [8, 9, 10, 11, 18];
+const TYPE_BYTES: usize = 12;
+const MEMBER_BYTES: usize = 12;
+
 pub fn kernel_offsets() -> Result<KernelOffsets> {
-    let btf = Btf::from_file(PATH).with_context(|| format!("cannot parse the BTF in {PATH}"))?;
+    let bytes = std::fs::read(PATH).with_context(|| format!("cannot read the BTF in {PATH}"))?;
+    let btf = Btf::parse(&bytes).with_context(|| format!("cannot parse the BTF in {PATH}"))?;
+    let find =
+        |name| btf.find_struct(name).with_context(|| format!("the kernel's BTF lacks {name}"));
     let offset = |name, path: &str| {
-        let members = find_struct(&btf, name)?;
-        offset_of(&btf, members, path)
-            .with_context(|| format!("the kernel's BTF lacks {name}.{path}"))
+        let offset = btf.offset_of(find(name)?, path);
+        offset.with_context(|| format!("the kernel's BTF lacks {name}.{path}"))
     };
     Ok(KernelOffsets {
         task_group_leader: offset("task_struct", "group_leader")?,
@@ -24,7 +37,7 @@ pub fn kernel_offsets() -> Result<KernelOffsets> {
         task_thread_pointer: offset("task_struct", arch::THREAD_POINTER_PATH)?,
         pid_level: offset("pid", "level")?,
         pid_numbers: offset("pid", "numbers")?,
-        upid_size: find_struct(&btf, "upid")?.size() as u32,
+        upid_size: find("upid")?.size_or_type,
         upid_number: offset("upid", "nr")?,
         upid_namespace: offset("upid", "ns")?,
         signal_live: offset("signal_struct", "live")?,
@@ -39,31 +52,86 @@ pub fn kernel_offsets() -> Result<KernelOffsets> {
     })
 }
 
-fn find_struct(btf: &Btf, name: &str) -> Result<Struct> {
-    for candidate in btf.resolve_types_by_name(name)? {
-        if let Type::Struct(found) = candidate {
-            return Ok(found);
-        }
-    }
-    bail!("the kernel's BTF lacks struct {name}")
+struct Btf<'a> {
+    /// By id, from 1.
+    types: Vec<Type<'a>>,
+    strings: &'a [u8],
 }
 
-/// Follows a dotted path of members, also into anonymous structs and unions.
-fn offset_of(btf: &Btf, container: Struct, path: &str) -> Option<u32> {
-    let (first, rest) = path.split_once('.').unwrap_or((path, ""));
-    container.members.iter().find_map(|member| {
-        let inner = |path| {
-            btf.chained_type_iter(member).find_map(|inner| match inner {
-                Type::Struct(inner) | Type::Union(inner) => Some(offset_of(btf, inner, path)),
-                _ => None,
-            })?
+#[derive(Clone, Copy)]
+struct Type<'a> {
+    name: u32,
+    kind: u32,
+    /// Whether members' offsets also hold the width of a bit field.
+    has_bit_fields: bool,
+    /// A struct's size, or the id of what a wrapper wraps.
+    size_or_type: u32,
+    members: &'a [u8],
+}
+
+fn word(bytes: &[u8], index: usize) -> Option<u32> {
+    Some(u32::from_ne_bytes(*bytes.get(4 * index..)?.first_chunk()?))
+}
+
+impl<'a> Btf<'a> {
+    fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let section = |index| {
+            let start = word(bytes, 1)? as usize + word(bytes, index)? as usize;
+            bytes.get(start..start + word(bytes, index + 1)? as usize)
         };
-        let within = match btf.resolve_name(member).unwrap_or_default().as_str() {
-            "" => inner(path)?,
-            name if name != first => return None,
-            _ if rest.is_empty() => 0,
-            _ => inner(rest)?,
-        };
-        Some(member.bit_offset() / 8 + within)
-    })
+        (word(bytes, 0)? & 0xffff == MAGIC).then_some(())?;
+        let (mut rest, mut types) = (section(2)?, Vec::new());
+        while let Some(header) = rest.split_off(..TYPE_BYTES) {
+            let info = word(header, 1)?;
+            let (kind, count) = (info >> 24 & 0x1f, info as usize & 0xffff);
+            // What follows each kind is in the kernel's Documentation/bpf/btf.rst.
+            let length = match kind {
+                2 | 7..=12 | 16 | 18 => 0,
+                1 | 14 | 17 => 4,
+                3 => 12,
+                6 | 13 => 8 * count,
+                STRUCT | UNION | 15 | 19 => MEMBER_BYTES * count,
+                // Nothing after an unknown kind can be found, but what came before may be enough.
+                _ => break,
+            };
+            let (name, size_or_type) = (word(header, 0)?, word(header, 2)?);
+            let members = rest.split_off(..length)?;
+            types.push(Type { name, kind, has_bit_fields: info >> 31 != 0, size_or_type, members });
+        }
+        Some(Self { types, strings: section(4)? })
+    }
+
+    fn name(&self, offset: u32) -> &'a [u8] {
+        text::until_nul(self.strings.get(offset as usize..).unwrap_or_default())
+    }
+
+    fn find_struct(&self, name: &str) -> Option<Type<'a>> {
+        self.types
+            .iter()
+            .find(|it| it.kind == STRUCT && self.name(it.name) == name.as_bytes())
+            .copied()
+    }
+
+    /// Follows a dotted path of members, also into anonymous structs and unions.
+    fn offset_of(&self, container: Type<'a>, path: &str) -> Option<u32> {
+        let inside =
+            |id: u32, path| self.offset_of(*self.types.get((id as usize).checked_sub(1)?)?, path);
+        match container.kind {
+            STRUCT | UNION => {}
+            kind if WRAPPERS.contains(&kind) => return inside(container.size_or_type, path),
+            _ => return None,
+        }
+        let (first, rest) = path.split_once('.').unwrap_or((path, ""));
+        container.members.chunks_exact(MEMBER_BYTES).find_map(|member| {
+            let within = match self.name(word(member, 0)?) {
+                b"" => inside(word(member, 1)?, path)?,
+                name if name != first.as_bytes() => return None,
+                _ if rest.is_empty() => 0,
+                _ => inside(word(member, 1)?, rest)?,
+            };
+            let bits =
+                word(member, 2)? & if container.has_bit_fields { 0xff_ffff } else { u32::MAX };
+            Some(bits / 8 + within)
+        })
+    }
 }

@@ -13,10 +13,12 @@ pub use sys::perf_event_attr as Attributes;
 
 /// A software event, with times from the clock that eBPF programs read.
 pub fn software(event: u32) -> Attributes {
-    let mut attributes = Attributes::default();
-    attributes.size = size_of::<Attributes>() as u32;
-    attributes.type_ = sys::PERF_TYPE_SOFTWARE;
-    attributes.config = event.into();
+    let mut attributes = Attributes {
+        size: size_of::<Attributes>() as u32,
+        type_: sys::PERF_TYPE_SOFTWARE,
+        config: event.into(),
+        ..Attributes::default()
+    };
     attributes.set_use_clockid(1);
     attributes.clockid = libc::CLOCK_MONOTONIC;
     attributes

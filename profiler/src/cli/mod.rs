@@ -31,9 +31,7 @@ use say;
 
 pub fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("PYEBPF_LOG", "off")).init();
-    let args = match args::Cli::parse().into_command() {
-        args::Command::Record(args) => args,
-    };
+    let args::Command::Record(args) = args::Cli::parse().into_command();
     let failure = if args.target.command.is_empty() { FAILURE } else { FAILURE_BESIDE_COMMAND };
     ExitCode::from(record::run(&args).unwrap_or_else(|error| {
         report(&error);

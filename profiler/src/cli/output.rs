@@ -25,7 +25,7 @@ pub struct Output {
 enum Place {
     /// stdout or stderr, which may be a socket that cannot be opened again.
     Inherited(File),
-    InPlace(Location),
+    Direct(Location),
     Replaced(Location),
 }
 
@@ -38,7 +38,7 @@ impl Output {
             let output = Self { path: path.to_owned(), place: place(path, owner)?, owner };
             match &output.place {
                 Place::Inherited(_) => {}
-                Place::InPlace(at) => rustix::fs::accessat(
+                Place::Direct(at) => rustix::fs::accessat(
                     &at.directory,
                     &at.name,
                     Access::WRITE_OK,
@@ -59,7 +59,7 @@ impl Output {
     pub fn write(&self, content: Content<'_>) -> Result<bool, Problem> {
         let written = match &self.place {
             Place::Inherited(file) => write_all(file, content),
-            Place::InPlace(at) => {
+            Place::Direct(at) => {
                 let follow = if at.is_open_file { OFlags::APPEND } else { OFlags::NOFOLLOW };
                 let flags = OFlags::WRONLY | OFlags::CLOEXEC | OFlags::NOCTTY | follow;
                 let file = rustix::fs::openat(&at.directory, &at.name, flags, Mode::empty());
@@ -110,7 +110,7 @@ fn place(path: &Path, caller: Option<Caller>) -> io::Result<Place> {
         None | Some(FileType::RegularFile) if !location.is_open_file => {
             Ok(Place::Replaced(location))
         }
-        _ => Ok(Place::InPlace(location)),
+        _ => Ok(Place::Direct(location)),
     }
 }
 
