@@ -28,7 +28,7 @@ pub type RawRegisters = [u64; 21];
 pub mod sample_flags {
     /// The ring buffer was nearly full, so no C stack was sent.
     pub const STACK_SHED: u32 = 1;
-    /// The thread has no user space: it is in exit, or in exec.
+    /// The thread has no user space: it is in exit, or it is a worker of the kernel's.
     pub const NO_USER_SPACE: u32 = 2;
 }
 

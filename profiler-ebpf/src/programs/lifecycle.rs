@@ -33,8 +33,10 @@ fn now() -> u64 {
 #[inline(always)]
 fn report(kind: u32, pid: u32, time: u64, cpu_time: u64, detail: u64) {
     let record = Lifecycle { kind, pid, time, cpu_time, detail };
+    // User space holds a process's files open until it hears of the exit.
+    let wake = kind == kind::EXIT || ring_eighths() >= 2;
     const SIZE: usize = size_of::<Lifecycle>();
-    if !send::<SIZE>((&raw const record).cast(), SIZE as u64, ring_eighths() >= 2) {
+    if !send::<SIZE>((&raw const record).cast(), SIZE as u64, wake) {
         count(Counter::EventDropped);
     }
 }

@@ -80,7 +80,8 @@ fn copy_user_state(scratch: &mut Scratch, process: &Process) {
     let task = Task::current();
     let mm = task.mm();
     scratch.urgent = 0;
-    if mm == 0 {
+    // io_uring's workers never leave the kernel, yet keep their creator's thread pointer.
+    if mm == 0 || arch::stack_pointer(&scratch.sample.registers) == 0 {
         scratch.sample.flags = sample_flags::NO_USER_SPACE;
         return;
     }

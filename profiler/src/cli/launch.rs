@@ -27,11 +27,16 @@ impl fmt::Display for NotStarted {
 
 impl std::error::Error for NotStarted {}
 
-/// `open_files` is the limit that pyebpf itself was started with.
+/// What pyebpf was started with and has changed, for the command to get back.
+pub struct Inherited {
+    pub open_files: Rlimit,
+    pub ignored_signals: Vec<i32>,
+}
+
 pub fn start(
     words: &[OsString],
     user: Option<Caller>,
-    open_files: Rlimit,
+    inherited: Inherited,
 ) -> Result<Child, NotStarted> {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
@@ -41,7 +46,11 @@ pub fn start(
         groups = account.groups.into_iter().map(Gid::from_raw).collect();
     }
     let prepare = move || -> io::Result<()> {
-        rustix::process::setrlimit(Resource::Nofile, open_files)?;
+        rustix::process::setrlimit(Resource::Nofile, inherited.open_files)?;
+        for &signal in &inherited.ignored_signals {
+            // SAFETY: no handler is installed, and the call may be made after a fork.
+            unsafe { libc::signal(signal, libc::SIG_IGN) };
+        }
         if let Some(Caller { uid, gid }) = user {
             // The child has one thread, so these calls cover all of it.
             let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));

@@ -8,6 +8,7 @@ mod record;
 mod resolve;
 mod signals;
 mod summary;
+mod write;
 
 use std::process::ExitCode;
 

@@ -55,6 +55,10 @@ impl Output {
         self.path == Path::new("-")
     }
 
+    pub fn is_file(&self) -> bool {
+        matches!(self.place, Place::Replaced(_))
+    }
+
     /// Returns whether all of it was wanted: a reader that closes its pipe early is no failure.
     pub fn write(&self, content: Content<'_>) -> Result<bool, Problem> {
         let written = match &self.place {
@@ -76,6 +80,12 @@ impl Output {
 
     fn replace(&self, at: &Location, content: Content<'_>) -> io::Result<()> {
         let temporary = Temporary::create(at)?;
+        if let Ok(old) = rustix::fs::statat(&at.directory, &at.name, AtFlags::SYMLINK_NOFOLLOW) {
+            // A file that was private stays so.
+            let new = rustix::fs::fstat(&temporary.file)?;
+            let _ =
+                rustix::fs::fchmod(&temporary.file, Mode::from(new.st_mode & old.st_mode & 0o777));
+        }
         write_all(&temporary.file, content)?;
         if let Some(Caller { uid, gid }) = self.owner {
             // A file system without owners is no reason to lose the profile.

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,15 +13,17 @@ use tokio::process::Child;
 
 use super::args::Record;
 use super::caller::Caller;
-use super::output::Output;
+use super::launch::Inherited;
 use super::signals::{self, Signals};
+use super::write::{self, Outputs};
 use super::{launch, say, summary};
 use crate::formats::Format;
 use crate::problem::{Problem, reason};
 use crate::process::procfs;
-use crate::profile::Profile;
 use crate::recorder::{Lines, Options, Recording, Target};
 
+/// Until then a second signal is taken for an echo of the first, as from `sudo` or `timeout`.
+const PATIENCE: Duration = Duration::from_secs(2);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Returns the exit status.
@@ -33,16 +35,20 @@ async fn record(args: &Record) -> Result<u8> {
     let outputs = outputs(args)?;
     let (target, watched) = target(args)?;
     let options = options(args, &target);
-    let open_files = raise_open_files();
+    let inherited =
+        Inherited { open_files: raise_open_files(), ignored_signals: signals::ignored() };
     let mut signals = Signals::listen()?;
     let recording = Recording::start(target.clone(), options.clone())?;
+    let words = &args.target.command;
+    if !words.is_empty()
+        && let Some(signal) = signals.pending().await
+    {
+        return Ok(128 + signal.as_raw() as u8);
+    }
     announce(args, &target, &options, &recording);
-    let mut command = match args.target.command.as_slice() {
-        [] => None,
-        words => {
-            Some(launch::start(words, Caller::behind_sudo().filter(|_| !args.as_root), open_files)?)
-        }
-    };
+    let user = Caller::behind_sudo().filter(|_| !args.as_root);
+    let mut command =
+        (!words.is_empty()).then(|| launch::start(words, user, inherited)).transpose()?;
 
     let has_command = command.is_some();
     tokio::select! {
@@ -55,10 +61,7 @@ async fn record(args: &Record) -> Result<u8> {
             }
         }
     }
-    let written = recording.finish().and_then(|(profile, report)| {
-        say!("{}", summary::render(&report, &target));
-        write(&profile, &outputs)
-    });
+    let written = conclude(recording, target, outputs, &mut signals, command.as_ref()).await;
 
     // Even after a failure of ours, the command is not left behind.
     let Some(mut command) = command else { return written.map(|()| 0) };
@@ -70,33 +73,59 @@ async fn record(args: &Record) -> Result<u8> {
     }
 }
 
-fn outputs(args: &Record) -> Result<Vec<(Output, Format)>, Problem> {
-    let chosen = args.format.map(Format::from);
-    let default = || match io::stdout().is_terminal() || !args.target.command.is_empty() {
-        true => default_name(chosen.unwrap_or(Format::Folded)),
-        false => "-".into(),
-    };
-    let paths = if args.output.is_empty() { vec![default()] } else { args.output.clone() };
-    let prepare = |path: &PathBuf| {
-        let format = chosen
-            .or(Format::of_path(path))
-            .or(path.extension().is_none().then_some(Format::Folded));
-        let format = format.ok_or_else(|| {
-            let known: Vec<_> =
-                Format::EXTENSIONS.iter().map(|(extension, _)| *extension).collect();
-            Problem::usage(
-                format!("cannot tell which format {} should have", path.display()),
-                format!("its extension is none of {}", known.join(", ")),
-                "use one of those, or name the format with -f",
-            )
-        })?;
-        Ok((Output::prepare(path)?, format))
-    };
-    paths.iter().map(prepare).collect()
+/// Finishes and writes on another thread, as either can block: on a pipe, or a file system.
+async fn conclude(
+    recording: Recording,
+    target: Target,
+    outputs: Outputs,
+    signals: &mut Signals,
+    command: Option<&Child>,
+) -> Result<()> {
+    let finished = Arc::new(OnceLock::new());
+    let (done, mut is_done) = tokio::sync::oneshot::channel();
+    let shared = finished.clone();
+    std::thread::spawn(move || {
+        done.send(recording.finish().and_then(|(profile, report)| {
+            say!("{}", summary::render(&report, &target));
+            outputs.write(shared.get_or_init(|| profile))
+        }))
+    });
+    let mut is_overdue = false;
+    let patience = tokio::time::sleep(PATIENCE);
+    tokio::pin!(patience);
+    loop {
+        tokio::select! {
+            written = &mut is_done => return written?,
+            () = &mut patience, if !is_overdue => {
+                is_overdue = true;
+                say!("Still writing, or waiting for a reader; Ctrl-C gives up");
+            }
+            signal = signals.next() => {
+                if let Some(command) = command {
+                    signals::forward(signal, command);
+                }
+                if is_overdue {
+                    let problem = Problem::new("gave up writing the profile", "interrupted", "a FIFO needs a reader");
+                    return Err(match finished.get() {
+                        Some(profile) => write::rescue(profile, Format::Folded, problem),
+                        None => problem,
+                    }.into());
+                }
+            }
+        }
+    }
 }
 
-fn default_name(format: Format) -> PathBuf {
-    format!("pyebpf-{}{}", jiff::Zoned::now().strftime("%Y%m%d-%H%M%S"), format.extension()).into()
+fn outputs(args: &Record) -> Result<Outputs, Problem> {
+    let chosen = args.format.map(Format::from);
+    let default = || match io::stdout().is_terminal() || !args.target.command.is_empty() {
+        true => write::default_name(chosen.unwrap_or(Format::Folded)),
+        false => "-".into(),
+    };
+    Outputs::prepare(
+        &if args.output.is_empty() { vec![default()] } else { args.output.clone() },
+        chosen,
+    )
 }
 
 /// Also gives a descriptor for each pid, which becomes readable when that process ends.
@@ -204,33 +233,4 @@ async fn show_progress(recording: &Recording, has_command: bool) {
         line.tick();
         tokio::time::sleep(if is_shown { PROGRESS_INTERVAL } else { 8 * PROGRESS_INTERVAL }).await;
     }
-}
-
-/// One output that fails costs neither the others nor, if it can be helped, its own content.
-fn write(profile: &Profile, outputs: &[(Output, Format)]) -> Result<()> {
-    let mut failure = None;
-    for (output, format) in outputs {
-        let content = |out: &mut dyn io::Write| format.write(profile, out);
-        match output.write(&content) {
-            Ok(true) if output.is_stdout() => say!("Wrote standard output"),
-            Ok(true) => say!("Wrote {}", output.path.display()),
-            Ok(false) => {}
-            Err(mut problem) => {
-                let spare = std::env::temp_dir().join(default_name(*format));
-                if rescue(&spare, &content) {
-                    problem.fix =
-                        format!("the profile is in {} instead; {}", spare.display(), problem.fix);
-                }
-                if let Some(earlier) = failure.replace(problem) {
-                    say!("error: {earlier}");
-                }
-            }
-        }
-    }
-    failure.map_or(Ok(()), |problem| Err(problem.into()))
-}
-
-fn rescue(path: &Path, content: super::output::Content<'_>) -> bool {
-    path.symlink_metadata().is_err()
-        && Output::prepare(path).is_ok_and(|it| it.write(content).is_ok())
 }

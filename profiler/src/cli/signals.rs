@@ -22,6 +22,12 @@ impl Signals {
         })
     }
 
+    /// One that has come already.
+    pub async fn pending(&mut self) -> Option<Signal> {
+        // The runtime has to turn once to notice.
+        tokio::time::timeout(std::time::Duration::from_millis(1), self.next()).await.ok()
+    }
+
     pub async fn next(&mut self) -> Signal {
         let hangup = async { self.hangup.as_mut()?.recv().await };
         tokio::select! {
@@ -43,6 +49,11 @@ pub fn forward(signal: Signal, command: &tokio::process::Child) {
         // It fails only if the command has ended already.
         let _ = rustix::process::kill_process(pid, signal);
     }
+}
+
+/// Those that pyebpf listens for although it was started with them ignored.
+pub fn ignored() -> Vec<i32> {
+    [libc::SIGINT, libc::SIGTERM].into_iter().filter(|&signal| is_ignored(signal)).collect()
 }
 
 fn is_ignored(signal: i32) -> bool {

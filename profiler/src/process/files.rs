@@ -1,12 +1,10 @@
 //! Finds the file behind a mapping, and remembers each file once, however many processes map it.
 //!
-//! A file stays open while a process maps it and a moment longer, for samples that are still on
-//! their way. Holding it for longer would keep its file system from being unmounted.
+//! A file is open only while something holds it, as it keeps its file system from being unmounted.
 
 use std::fs::File;
 use std::io::Write;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 use rustix::fs::{MemfdFlags, Stat};
@@ -18,8 +16,7 @@ use crate::event::Region;
 use crate::text;
 
 const MAX_REMEMBERED: usize = 4096;
-const MAX_OPEN: usize = 4096;
-const LINGER: Duration = Duration::from_secs(2);
+const MAX_OPEN: usize = 8192;
 const DELETED: &[u8] = b" (deleted)";
 
 /// Changes whenever the content does.
@@ -44,14 +41,17 @@ impl Identity {
 struct Entry {
     /// `None` if it is no ELF file for this processor.
     elf: Option<Arc<Elf>>,
-    open: Option<Arc<OpenElf>>,
+    open: Weak<OpenElf>,
     /// How the kernel last reported it: device and path.
     reported_as: (u64, Arc<[u8]>),
-    used: Instant,
+    /// The number of the look-up that last found it.
+    used: u64,
 }
 
 pub struct Files {
     entries: FxHashMap<Identity, Entry>,
+    lookups: u64,
+    /// No fewer than are open.
     open_count: usize,
     max_open: usize,
     own_root: Option<Arc<Root>>,
@@ -62,7 +62,14 @@ impl Files {
     pub fn new(own_root: Option<Arc<Root>>) -> Self {
         let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
         let max_open = (limit.unwrap_or(u64::MAX) / 2).min(MAX_OPEN as u64) as usize;
-        Self { entries: FxHashMap::default(), open_count: 0, max_open, own_root, vdso: own_vdso() }
+        Self {
+            entries: FxHashMap::default(),
+            lookups: 0,
+            open_count: 0,
+            max_open,
+            own_root,
+            vdso: own_vdso(),
+        }
     }
 
     /// The ELF file that `pid` maps at `region`. The process may have exited.
@@ -72,27 +79,30 @@ impl Files {
         }
         let Some(found) = self.find(pid, root, region) else { return self.still_open(region) };
         let identity = Identity::of(&found.status);
+        self.lookups += 1;
         if let Some(entry) = self.entries.get_mut(&identity) {
-            entry.used = Instant::now();
+            entry.used = self.lookups;
             entry.reported_as = (region.device, region.path.clone());
-            if entry.elf.is_none() || entry.open.is_some() {
-                return entry.open.clone();
+            if entry.elf.is_none() || entry.open.strong_count() > 0 {
+                return entry.open.upgrade();
             }
         }
-        if self.open_count >= self.max_open || self.entries.len() >= MAX_REMEMBERED + self.max_open
+        if self.open_count >= self.max_open
+            || self.entries.len() >= self.open_count + MAX_REMEMBERED
         {
-            self.release(Duration::ZERO);
+            self.make_room();
         }
         let file = found.open().ok().filter(|_| self.open_count < self.max_open)?;
         let entry = self.entries.entry(identity).or_insert_with(|| {
             let path = region.path.strip_suffix(DELETED).unwrap_or(&region.path);
             let elf = Elf::parse(&file, text::base_name(path)).map(Arc::new);
             let reported_as = (region.device, region.path.clone());
-            Entry { elf, open: None, reported_as, used: Instant::now() }
+            Entry { elf, open: Weak::new(), reported_as, used: self.lookups }
         });
-        entry.open = Some(Arc::new(OpenElf { elf: entry.elf.clone()?, file }));
+        let open = Arc::new(OpenElf { elf: entry.elf.clone()?, file });
+        entry.open = Arc::downgrade(&open);
         self.open_count += 1;
-        entry.open.clone()
+        Some(open)
     }
 
     /// Whatever way a file is found, its inode must be the one that the kernel reported. Devices
@@ -111,36 +121,22 @@ impl Files {
     /// An inode's number is not used again while it is open.
     fn still_open(&self, region: &Region) -> Option<Arc<OpenElf>> {
         self.entries.iter().find_map(|(identity, entry)| {
-            let open = entry.open.as_ref().filter(|_| identity.inode == region.inode)?;
+            let open = (identity.inode == region.inode).then(|| entry.open.upgrade())??;
             let unchanged = Identity::of(&rustix::fs::fstat(&open.file).ok()?) == *identity;
             let (device, path) = &entry.reported_as;
-            (unchanged && *device == region.device && *path == region.path).then(|| open.clone())
+            (unchanged && *device == region.device && *path == region.path).then_some(open)
         })
     }
 
-    /// Closes what nothing has needed for a while.
-    pub fn tidy(&mut self) {
-        self.release(LINGER);
-    }
-
-    fn release(&mut self, idle: Duration) {
-        let now = Instant::now();
-        for entry in self.entries.values_mut() {
-            match &entry.open {
-                Some(open) if Arc::strong_count(open) > 1 => entry.used = now,
-                Some(_) if now - entry.used >= idle => {
-                    entry.open = None;
-                    self.open_count -= 1;
-                }
-                _ => {}
-            }
-        }
-        if self.entries.len() - self.open_count > MAX_REMEMBERED / 2 {
-            let closed = self.entries.values().filter(|entry| entry.open.is_none());
-            let mut times: Vec<_> = closed.map(|entry| entry.used).collect();
-            let middle = times.len() / 2;
-            let oldest_kept = *times.select_nth_unstable(middle).1;
-            self.entries.retain(|_, entry| entry.open.is_some() || entry.used > oldest_kept);
+    /// Counts the open files anew, and forgets the closed ones that were needed longest ago.
+    fn make_room(&mut self) {
+        let closed = self.entries.values().filter(|entry| entry.open.strong_count() == 0);
+        let mut uses: Vec<_> = closed.map(|entry| entry.used).collect();
+        self.open_count = self.entries.len() - uses.len();
+        if let Some(surplus) = uses.len().checked_sub(MAX_REMEMBERED / 2) {
+            let oldest_kept = *uses.select_nth_unstable(surplus).1;
+            self.entries
+                .retain(|_, entry| entry.open.strong_count() > 0 || entry.used >= oldest_kept);
         }
     }
 }

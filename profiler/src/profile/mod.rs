@@ -65,6 +65,19 @@ impl Profile {
         *self.values.entry((labels, stack)).or_default() += value;
     }
 
+    /// The same samples with each frame changed. Stacks that become equal are added up.
+    pub fn with_frames(&self, change: impl Fn(&Frame) -> Frame) -> Self {
+        let mut changed = Self { labels: self.labels.clone(), ..Self::new(self.period) };
+        let ids: Vec<_> = self.frames().map(|frame| changed.intern_frame(change(frame))).collect();
+        let mut frames = Vec::new();
+        for (&(labels, stack), &value) in &self.values {
+            frames.clear();
+            frames.extend(self.stacks[stack.0 as usize].iter().map(|frame| ids[frame.index()]));
+            changed.add(labels, &frames, value);
+        }
+        changed
+    }
+
     /// Each frame, in the order of its [`FrameId::index`].
     pub fn frames(&self) -> impl ExactSizeIterator<Item = &Frame> {
         self.frames.iter()

@@ -9,5 +9,5 @@ mod runtime;
 mod strings;
 
 pub use code::Code;
-pub use paths::ImportRoots;
+pub use paths::ShortPaths;
 pub use runtime::{Runtimes, Walkable};

@@ -1,5 +1,7 @@
 //! Shortens a source file's path to the part that `import` would name.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use crate::process::Root;
@@ -7,15 +9,56 @@ use crate::process::Root;
 const MAX_DIRECTORIES: usize = 16 * 1024;
 const MAX_PACKAGE_DEPTH: usize = 32;
 
+/// The files of one profile. Their short paths are settled last, when all are known.
+#[derive(Default)]
+pub struct ShortPaths {
+    roots: ImportRoots,
+    /// How many components to keep of each, if its import root is known.
+    depths: FxHashMap<Arc<str>, Option<usize>>,
+}
+
+impl ShortPaths {
+    /// `path` is how `file` is found in `root`.
+    pub fn learn(&mut self, file: &Arc<str>, root: Option<&Root>, path: &[u8]) {
+        let depth = self.depths.entry(file.clone()).or_default();
+        *depth = depth.or_else(|| self.roots.depth(root, path));
+    }
+
+    /// A namespace package looks like an import root. So where two files would get one path, both
+    /// keep more of theirs. Installed copies of one module may share a path.
+    pub fn settle(&self) -> FxHashMap<Arc<str>, Arc<str>> {
+        let known = self.depths.iter().filter_map(|(file, depth)| Some((file, (*depth)?)));
+        let mut depths: Vec<_> = known.collect();
+        for _ in 0..MAX_PACKAGE_DEPTH {
+            let mut users = FxHashMap::<&str, usize>::default();
+            depths
+                .iter()
+                .for_each(|(file, depth)| *users.entry(tail(file, *depth)).or_default() += 1);
+            let ambiguous = depths.iter_mut().filter(|(file, depth)| {
+                users[tail(file, *depth)] > 1 && depth_in_library(file.as_bytes()).is_none()
+            });
+            if ambiguous.map(|(_, depth)| *depth += 1).count() == 0 {
+                break;
+            }
+        }
+        depths.into_iter().map(|(file, depth)| (file.clone(), tail(file, depth).into())).collect()
+    }
+}
+
+/// The last `depth` components of `path`.
+fn tail(path: &str, depth: usize) -> &str {
+    path.rmatch_indices('/').nth(depth - 1).map_or(path, |(slash, _)| &path[slash + 1..])
+}
+
 /// Remembers which directories are packages.
 #[derive(Default)]
-pub struct ImportRoots {
+struct ImportRoots {
     packages: FxHashMap<(u64, Box<[u8]>), bool>,
 }
 
 impl ImportRoots {
     /// How many of the last components of `path` lie below its import root, if that is known.
-    pub fn depth(&mut self, root: Option<&Root>, path: &[u8]) -> Option<usize> {
+    fn depth(&mut self, root: Option<&Root>, path: &[u8]) -> Option<usize> {
         if !path.starts_with(b"/") {
             return None;
         }
@@ -75,6 +118,26 @@ mod tests {
         ];
         for (path, depth) in cases {
             assert_eq!(ImportRoots::default().depth(None, path.as_bytes()), depth, "{path}");
+        }
+    }
+
+    #[test]
+    fn two_files_never_get_one_path() {
+        let cases = [
+            ("/nowhere/app/a/views.py", "a/views.py"),
+            ("/nowhere/app/b/views.py", "b/views.py"),
+            ("/nowhere/app/main.py", "main.py"),
+            ("/nowhere/app/six.py", "app/six.py"),
+            ("/nowhere/one/site-packages/six.py", "six.py"),
+            ("/nowhere/two/site-packages/six.py", "six.py"),
+        ];
+        let (mut paths, root) = (ShortPaths::default(), Roots::default().of(std::process::id()));
+        for (file, _) in cases {
+            paths.learn(&file.into(), root.as_deref(), file.as_bytes());
+        }
+        let short = paths.settle();
+        for (file, expected) in cases {
+            assert_eq!(&*short[file], expected);
         }
     }
 

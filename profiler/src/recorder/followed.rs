@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pyebpf_common::walker::Interpreter;
 use rustc_hash::FxHashMap;
 
 use super::codes::Codes;
@@ -19,6 +20,7 @@ pub struct Followed {
     pub phase: Phase,
     pub name: Arc<str>,
     pub root: Option<Arc<Root>>,
+    /// Until the process runs Python, only an interpreter's file is open.
     pub space: AddressSpace,
     /// Whether `space` may lack mappings, which only `/proc` can then give.
     pub space_is_stale: bool,
@@ -27,6 +29,8 @@ pub struct Followed {
     /// Set from an exec that was seen, until the process turns out to run Python.
     pub newborn: Option<Newborn>,
     pub python: Option<Python>,
+    /// Whether it is among the Python processes in the report.
+    pub is_counted: bool,
     pub cpu: CpuAccount,
     pub codes: Codes,
     /// By thread id, with the name that each was made for.
@@ -43,6 +47,7 @@ pub enum Phase {
     },
 }
 
+#[derive(Default)]
 pub struct Newborn {
     pub executable: u64,
     /// They are reported only if it does run Python.
@@ -59,6 +64,13 @@ pub struct Python {
     /// `None` if only its native frames can be had.
     pub walkable: Option<Walkable>,
     pub eval: Option<EvalLoop>,
+}
+
+impl Python {
+    /// What the kernel needs to walk it.
+    pub fn interpreter(&self) -> Interpreter {
+        self.walkable.map(|walkable| walkable.interpreter).unwrap_or_default()
+    }
 }
 
 /// The CPU time that the kernel charged to a process while it was sampled.
@@ -81,6 +93,11 @@ impl CpuAccount {
 }
 
 impl Followed {
+    /// True the first time only.
+    pub fn count_once(&mut self) -> bool {
+        !std::mem::replace(&mut self.is_counted, true)
+    }
+
     pub fn has_exited(&self) -> bool {
         matches!(self.phase, Phase::Exited { .. })
     }

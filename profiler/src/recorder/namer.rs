@@ -11,6 +11,7 @@ use super::sites::{Batch, PythonLine, Site};
 use super::{Lines, Options};
 use crate::native::{KernelSymbols, Place, Symbols};
 use crate::profile::{Frame, FrameId, Kind, Labels, Marker, Profile};
+use crate::python::ShortPaths;
 use crate::stack::{self, Role, SiteId};
 use crate::text;
 
@@ -29,6 +30,7 @@ pub struct Namer {
     options: Options,
     symbols: Symbols,
     kernel: KernelSymbols,
+    short_paths: ShortPaths,
     sites: Vec<Named>,
     profile: Profile,
     /// Samples by the site of their innermost line, and that of what was beneath it.
@@ -40,13 +42,24 @@ pub struct Namer {
 
 impl Namer {
     pub fn new(options: Options) -> Self {
-        let (symbols, kernel, hot_sites, hot_lines, roles, shown) = Default::default();
+        let (symbols, kernel, short_paths, hot_sites, hot_lines, roles, shown) = Default::default();
         let sites = Marker::ALL
             .iter()
             .map(|&marker| named(marker.into(), stack::marker_role(marker)))
             .collect();
         let profile = Profile::new(options.period());
-        Self { options, symbols, kernel, sites, profile, hot_sites, hot_lines, roles, shown }
+        Self {
+            options,
+            symbols,
+            kernel,
+            short_paths,
+            sites,
+            profile,
+            hot_sites,
+            hot_lines,
+            roles,
+            shown,
+        }
     }
 
     /// Works until the sampling thread hangs up.
@@ -55,12 +68,19 @@ impl Namer {
             self.add_batch(batch);
         }
         self.settle_hot_sites();
+        let short = self.short_paths.settle();
+        let shorten = |file: &Arc<str>| short.get(file).unwrap_or(file).clone();
+        let profile = self.profile.with_frames(|frame| match frame.kind {
+            Kind::Python => Frame { place: shorten(&frame.place), ..frame.clone() },
+            _ => frame.clone(),
+        });
         let mut lines: Vec<_> = self.hot_lines.into_values().collect();
+        lines.iter_mut().for_each(|hot| hot.file = shorten(&hot.file));
         lines.sort_by_key(|hot| (Reverse(hot.samples), hot.file.clone(), hot.line));
         for hot in &mut lines {
             hot.beneath.sort_by_key(|(library, samples)| (Reverse(*samples), library.clone()));
         }
-        (self.profile, lines)
+        (profile, lines)
     }
 
     fn add_batch(&mut self, batch: Batch) {
@@ -102,7 +122,10 @@ impl Namer {
 
     fn name(&mut self, site: Site) -> Named {
         match site {
-            Site::Python(PythonLine { function, file, line, first_line }) => {
+            Site::Python(PythonLine { function, file, line, first_line }, (root, path)) => {
+                if !self.options.full_paths {
+                    self.short_paths.learn(&file, root.as_deref(), &path);
+                }
                 let shown_line = match self.options.lines {
                     Lines::Executing => line,
                     Lines::First => first_line,

@@ -15,7 +15,7 @@ use crate::event::{Loss, Losses, Sample};
 use crate::native::Unwinder;
 use crate::process::ProcessMemory;
 use crate::profile::{Labels, Marker};
-use crate::python::{Code, ImportRoots, Walkable};
+use crate::python::{Code, Walkable};
 use crate::stack::{self, NativeEnd, NativeStack, PythonFrame, PythonStack};
 use crate::text;
 
@@ -31,7 +31,6 @@ pub struct Sampler {
     options: Options,
     batches: SyncSender<Batch>,
     sites: Sites,
-    import_roots: ImportRoots,
     native: NativeStack,
     python: PythonStack,
     pub unwinder: Unwinder,
@@ -41,9 +40,9 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn new(options: &Options, batches: SyncSender<Batch>) -> Self {
-        let (sites, import_roots, native, python, unwinder, losses) = Default::default();
+        let (sites, native, python, unwinder, losses) = Default::default();
         let options = options.clone();
-        Self { options, batches, sites, import_roots, native, python, unwinder, samples: 0, losses }
+        Self { options, batches, sites, native, python, unwinder, samples: 0, losses }
     }
 
     pub fn record(&mut self, sample: &Sample<'_>, process: &mut Followed) {
@@ -51,7 +50,7 @@ impl Sampler {
         if self.sites.batch.frames.len() >= MAX_BATCH_FRAMES {
             return self.losses.add(Loss::Backlog, 1);
         }
-        if sample.header.flags & sample_flags::NO_USER_SPACE == 0 {
+        if sample.header.flags & sample_flags::NO_USER_SPACE == 0 && !process.has_exited() {
             self.unwind(sample, process, &python);
             self.read_python(sample, process, &python);
             self.merge();
@@ -162,30 +161,18 @@ impl Sampler {
             process.codes.make_room();
         }
         let code = code.filter(|code| code.is_named())?;
-        let file = self.shown_path(&code, process).into();
-        let site = self.sites.python(PythonLine {
+        let line = PythonLine {
             function: code.name().into(),
-            file,
+            file: code.file().into(),
             line: code.line_at(walkable.version, raw.offset).unwrap_or(0),
             first_line: code.first_line.max(0) as u32,
-        });
+        };
+        let site = self.sites.python(line, || (process.root.clone(), code.file_path()));
         let frame = PythonFrame { site, anchor: 0, is_resumable: code.is_resumable() };
         if !is_weak {
             process.codes.frames(numbering).insert((key, raw.offset), frame);
         }
         Some(frame)
-    }
-
-    fn shown_path(&mut self, code: &Code, process: &Followed) -> String {
-        let file = code.file();
-        let depth = match self.options.full_paths {
-            true => None,
-            false => self.import_roots.depth(process.root.as_deref(), &code.file_path()),
-        };
-        match depth.and_then(|depth| file.rmatch_indices('/').nth(depth - 1)) {
-            Some((slash, _)) => file[slash + 1..].to_owned(),
-            None => file,
-        }
     }
 
     fn merge(&mut self) {

@@ -6,15 +6,22 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::native::Place;
-use crate::process::FileId;
+use crate::process::{FileId, Root};
 use crate::profile::{Labels, Marker};
 use crate::stack::SiteId;
 
 pub enum Site {
-    Python(PythonLine),
-    Native { place: Place, is_interpreter: bool },
+    /// With where to find its file.
+    Python(PythonLine, SourceFile),
+    Native {
+        place: Place,
+        is_interpreter: bool,
+    },
     Kernel(u64),
 }
+
+/// A root, and the bytes of a path in it.
+pub type SourceFile = (Option<Arc<Root>>, Vec<u8>);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct PythonLine {
@@ -65,11 +72,11 @@ impl Sites {
         self.add(Site::Native { place, is_interpreter })
     }
 
-    pub fn python(&mut self, line: PythonLine) -> SiteId {
+    pub fn python(&mut self, line: PythonLine, source: impl FnOnce() -> SourceFile) -> SiteId {
         if let Some(&known) = self.python.get(&line) {
             return known;
         }
-        let site = self.add(Site::Python(line.clone()));
+        let site = self.add(Site::Python(line.clone(), source()));
         self.python.insert(line, site);
         site
     }

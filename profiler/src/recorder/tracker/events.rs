@@ -1,0 +1,158 @@
+//! What each event from the kernel means for the processes that are followed.
+
+use super::{SECOND, Tracker};
+use crate::event::{Event, Exec, Loss, OwnedSample, Region, Sample};
+use crate::process::{AddressSpace, name};
+use crate::python::Code;
+use crate::recorder::followed::{CpuAccount, Followed, Newborn, Phase};
+
+const MAX_WAITING_BYTES: usize = 16 << 20;
+
+impl Tracker {
+    pub fn handle(&mut self, event: Event<'_>) {
+        match event {
+            Event::Sample(sample) => self.sampled(&sample),
+            Event::Code(copy) => {
+                if let Some(process) = self.processes.get_mut(&copy.header.pid) {
+                    let key = (copy.header.address, copy.header.fingerprint);
+                    process.codes.insert(key, Code::from_copy(&copy));
+                    if process.codes.make_room() {
+                        self.control.forget_sent_codes();
+                    }
+                }
+            }
+            Event::Forked { pid, parent, time } => self.forked(pid, parent, time),
+            Event::ExecBegan { pid, time } => {
+                if self.follow_all || self.is_alive(pid) {
+                    self.begin_exec(pid, time);
+                }
+            }
+            Event::ExecEnded(exec) => self.end_exec(&exec),
+            Event::Mapped { pid, time, region } => self.mapped(pid, time, region),
+            Event::Exited { pid, time, cpu_time } => self.exited(pid, time, cpu_time),
+            Event::Freed { pid, exit_time, cpu_time } => self.freed(pid, exit_time, cpu_time),
+            Event::MappingsLost { count } => {
+                self.losses.add(Loss::ProcessEvents, count);
+                self.processes.values_mut().for_each(|process| process.space_is_stale = true);
+                self.may_have_missed_python = true;
+            }
+        }
+    }
+
+    fn forked(&mut self, pid: u32, parent: u32, time: u64) {
+        if self.processes.get(&pid).is_some_and(|known| known.scanned > time && !known.has_exited())
+        {
+            return; // It was found running before this news came.
+        }
+        self.retire(pid);
+        let child = match self.processes.get(&parent) {
+            Some(parent) => parent.fork(pid, time),
+            None => Followed { pid, since: time, space_is_stale: true, ..Followed::default() },
+        };
+        if let Some(python) = child.python {
+            // The kernel passed on what it knew of the parent, which may have been less.
+            self.control.sample(pid, time, python.interpreter());
+        }
+        self.processes.insert(pid, child);
+    }
+
+    fn begin_exec(&mut self, pid: u32, time: u64) {
+        let mut process =
+            Followed { pid, since: time, phase: Phase::InExec, ..Followed::default() };
+        if let Some(earlier) = self.retire(pid).filter(|earlier| !earlier.has_exited()) {
+            (process.root, process.is_counted) = (earlier.root, earlier.is_counted);
+            // The earlier program is charged up to the end of the exec.
+            process.cpu =
+                CpuAccount { start: earlier.cpu.start.map(|_| earlier.cpu.latest), ..earlier.cpu };
+        }
+        process.root = self.roots.of(pid).or(process.root);
+        self.processes.insert(pid, process);
+    }
+
+    fn end_exec(&mut self, exec: &Exec<'_>) {
+        if self.processes.get(&exec.pid).is_none_or(|process| process.phase != Phase::InExec) {
+            self.begin_exec(exec.pid, exec.time);
+            self.update(exec.pid, |_, process| process.space_is_stale = true);
+        }
+        self.update(exec.pid, |tracker, process| {
+            process.cpu.note(exec.cpu_time);
+            tracker.settled_cpu_time += process.cpu.charged();
+            process.cpu = CpuAccount { start: None, latest: exec.cpu_time };
+            (process.since, process.phase) = (exec.time, Phase::Running);
+            process.name = name::from_arguments(exec.arguments).into();
+            process.newborn = Some(Newborn { executable: exec.executable, ..Newborn::default() });
+            tracker.recognise(process, exec.time);
+        });
+    }
+
+    fn mapped(&mut self, pid: u32, time: u64, region: Region) {
+        if self.is_alive(pid) {
+            self.update(pid, |tracker, process| {
+                let is_interpreter = tracker.add_mapping(process, region);
+                if is_interpreter && process.python.is_none() && process.phase == Phase::Running {
+                    tracker.recognise(process, time);
+                }
+            });
+        } else if self.follow_all && region.inode != 0 {
+            // A program that was running before may load an interpreter at any time.
+            let file = self.files.open(pid, self.roots.of(pid).as_deref(), &region);
+            if file.is_some_and(|file| self.runtimes.is_interpreter(&file)) {
+                self.adopt(pid);
+            }
+        }
+    }
+
+    fn exited(&mut self, pid: u32, time: u64, cpu_time: u64) {
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        process.phase = Phase::Exited { at: time };
+        process.cpu.note(cpu_time);
+        // Whoever waits for it may unmount its files next, so nothing must keep them open.
+        (process.root, process.space) = (None, AddressSpace::default());
+        self.sampler.flush();
+    }
+
+    fn freed(&mut self, pid: u32, exit_time: u64, cpu_time: u64) {
+        if let Some(process) = self.processes.get_mut(&pid)
+            && matches!(process.phase, Phase::Exited { at } if at >= exit_time)
+            && process.since < exit_time
+        {
+            process.cpu.note(cpu_time);
+            self.control.withdraw(pid);
+            self.retire(pid);
+        }
+    }
+
+    fn sampled(&mut self, sample: &Sample<'_>) {
+        let (pid, time) = (sample.header.pid, sample.header.time);
+        let needs_scan = |process: &Followed| {
+            process.space_is_stale
+                && process.python.is_some()
+                && !process.has_exited()
+                && time > process.scanned + SECOND
+        };
+        match self.processes.get(&pid).map(needs_scan) {
+            None => self.adopt(pid),
+            Some(true) => self.update(pid, Self::rescan),
+            Some(false) => {}
+        }
+        let Some(process) = self.processes.get_mut(&pid) else {
+            return self.losses.add(Loss::UnknownProcess, u64::from(!sample.python.is_empty()));
+        };
+        if time < process.since {
+            // It belongs to the program that ran before.
+        } else if process.python.is_some() {
+            self.sampler.record(sample, process);
+            // A child that only forked in order to exec is not worth counting.
+            self.python_processes += u64::from(!sample.python.is_empty() && process.count_once());
+        } else if let Some(newborn) = &mut process.newborn {
+            if self.waiting_bytes >= MAX_WAITING_BYTES {
+                newborn.dropped += 1;
+                return;
+            }
+            let sample = OwnedSample::new(sample);
+            newborn.bytes += sample.size();
+            self.waiting_bytes += sample.size();
+            newborn.samples.push(sample);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Follows processes, and tells the kernel which of them run Python.
+//!
+//! `events` keeps up with what the kernel reports, `recognition` finds a process's interpreter, and
+//! `census` falls back on `/proc` for processes that began unseen or whose events were lost.
+
+mod census;
+mod events;
+mod recognition;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::Target;
+use super::followed::{Followed, Newborn};
+use super::sampler::Sampler;
+use crate::capture::Control;
+use crate::event::Losses;
+use crate::process::{Files, Roots, procfs};
+use crate::python::Runtimes;
+
+const SECOND: u64 = 1_000_000_000;
+
+pub struct Tracker {
+    follow_all: bool,
+    processes: FxHashMap<u32, Followed>,
+    control: Control,
+    files: Files,
+    roots: Roots,
+    runtimes: Runtimes,
+    losses: Losses,
+    /// Of the samples of processes that may yet turn out to run Python.
+    waiting_bytes: usize,
+    /// Of the processes that are no longer followed.
+    settled_cpu_time: u64,
+    tidyings: u64,
+    /// Set when events were lost, as they may have told of an interpreter.
+    may_have_missed_python: bool,
+    pub sampler: Sampler,
+    pub python_processes: u64,
+    pub unreadable: BTreeMap<(Arc<str>, &'static str), u32>,
+}
+
+impl Tracker {
+    pub fn new(target: &Target, control: Control, sampler: Sampler) -> Self {
+        let mut roots = Roots::default();
+        Self {
+            follow_all: *target == Target::All,
+            processes: FxHashMap::default(),
+            control,
+            files: Files::new(roots.of(std::process::id())),
+            roots,
+            runtimes: Runtimes::default(),
+            losses: Losses::default(),
+            waiting_bytes: 0,
+            settled_cpu_time: 0,
+            tidyings: 0,
+            may_have_missed_python: false,
+            sampler,
+            python_processes: 0,
+            unreadable: BTreeMap::new(),
+        }
+    }
+
+    fn is_alive(&self, pid: u32) -> bool {
+        self.processes.get(&pid).is_some_and(|process| !process.has_exited())
+    }
+
+    /// Lets `change` use both the tracker and one of its processes.
+    fn update(&mut self, pid: u32, change: impl FnOnce(&mut Self, &mut Followed)) {
+        if let Some(mut process) = self.processes.remove(&pid) {
+            change(self, &mut process);
+            self.processes.insert(pid, process);
+        }
+    }
+
+    fn retire(&mut self, pid: u32) -> Option<Followed> {
+        let mut process = self.processes.remove(&pid)?;
+        self.settled_cpu_time += process.cpu.charged();
+        self.end_probation(&mut process);
+        Some(process)
+    }
+
+    fn end_probation(&mut self, process: &mut Followed) -> Option<Newborn> {
+        process.newborn.take().inspect(|newborn| self.waiting_bytes -= newborn.bytes)
+    }
+
+    pub fn read_cpu_clocks(&mut self) {
+        for process in self.processes.values_mut().filter(|process| process.cpu.start.is_some()) {
+            process.cpu.note(procfs::cpu_time(process.pid).unwrap_or(0));
+        }
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        let open: u64 = self.processes.values().map(|process| process.cpu.charged()).sum();
+        Duration::from_nanos(self.settled_cpu_time + open)
+    }
+
+    pub fn losses(&self) -> Losses {
+        let mut losses = self.control.losses();
+        losses.add_all(&self.losses);
+        losses.add_all(&self.sampler.losses);
+        losses
+    }
+}

@@ -1,0 +1,82 @@
+//! Notices when a process has an interpreter, and starts to report it.
+
+use pyebpf_common::control::PROBATION_NS;
+
+use super::Tracker;
+use crate::event::{self, Loss, Region};
+use crate::process::{AddressSpace, Mapping, procfs};
+use crate::recorder::followed::{Followed, Python};
+
+const MAX_UNREADABLE_KINDS: usize = 32;
+
+impl Tracker {
+    /// Returns whether the file is an interpreter. Other files stay open only for a process that
+    /// runs Python, since an open file keeps its file system from being unmounted.
+    pub(super) fn add_mapping(&mut self, process: &mut Followed, region: Region) -> bool {
+        let file = self.files.open(process.pid, process.root.as_deref(), &region);
+        let is_interpreter = file.as_ref().is_some_and(|file| self.runtimes.is_interpreter(file));
+        let file = file.filter(|_| is_interpreter || process.python.is_some());
+        process.space.insert(Mapping::new(region, file));
+        is_interpreter
+    }
+
+    /// Reads the mappings from `/proc`, unless the process is gone.
+    pub(super) fn rescan(&mut self, process: &mut Followed) {
+        (process.scanned, process.space_is_stale) = (event::now(), false);
+        let regions = procfs::executable_regions(process.pid).unwrap_or_default();
+        // Kept until the end, so that its files need not be opened again.
+        let _earlier =
+            (!regions.is_empty()).then(|| std::mem::take::<AddressSpace>(&mut process.space));
+        for region in regions {
+            self.add_mapping(process, region);
+        }
+    }
+
+    /// Starts to report `process` if it had an interpreter at `time`.
+    pub(super) fn recognise(&mut self, process: &mut Followed, time: u64) {
+        if process.space_is_stale {
+            self.rescan(process);
+        }
+        if process.space.iter().all(|mapping| mapping.file.is_none()) {
+            return;
+        }
+        for Mapping { region, .. } in process.space.clone().iter().filter(|it| it.file.is_none()) {
+            let file = self.files.open(process.pid, process.root.as_deref(), region);
+            process.space.insert(Mapping::new(region.clone(), file));
+        }
+        let Some(runtime) = self.runtimes.find(&process.space) else { return };
+        let walkable = runtime.walkable.and_then(|mut walkable| {
+            let number = self.control.register(&walkable.layout);
+            walkable.interpreter.layout =
+                number.ok_or("too many kinds of interpreter are running")?;
+            Ok(walkable)
+        });
+        if let Err(reason) = walkable
+            && self.unreadable.len() < MAX_UNREADABLE_KINDS
+        {
+            self.unreadable.entry((runtime.title, reason)).or_insert(process.pid);
+        }
+        let mut python = Python { file: runtime.file.elf.id, walkable: walkable.ok(), eval: None };
+        // The kernel hears first, as reading the unwind tables takes a while.
+        self.control.sample(process.pid, time, python.interpreter());
+        python.eval =
+            runtime.eval.map(|eval| self.sampler.unwinder.eval_loop(&runtime.file, &eval));
+        process.python = Some(python);
+        self.python_processes += u64::from(process.count_once());
+
+        // An interpreter that was loaded long after the exec is reported from its loading.
+        let newborn = self.end_probation(process);
+        let Some(newborn) = newborn.filter(|_| time.saturating_sub(process.since) <= PROBATION_NS)
+        else {
+            process.cpu.note(procfs::cpu_time(process.pid).unwrap_or(0));
+            process.cpu.start = Some(process.cpu.latest);
+            return;
+        };
+        process.cpu.start = Some(process.cpu.latest);
+        self.control.hint(newborn.executable, python.interpreter());
+        self.losses.add(Loss::Backlog, newborn.dropped);
+        for sample in &newborn.samples {
+            self.sampler.record(&sample.get(), process);
+        }
+    }
+}
