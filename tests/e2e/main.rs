@@ -3,15 +3,24 @@
 
 mod accuracy;
 mod bad_input;
+mod calls;
+mod damage;
+mod depth;
 mod destinations;
+mod embedding;
 mod ending;
 mod formats;
 mod frames;
+mod identity;
+mod installations;
+mod lines;
 mod merging;
 mod names;
 mod py_spy_flags;
+mod subinterpreters;
 mod sudo;
 mod summary;
 mod targets;
 mod threads;
+mod unreadable;
 mod whole_machine;

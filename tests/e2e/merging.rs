@@ -2,12 +2,6 @@
 
 use pyebpf_tests::{Frame, Kind, Python, Recording, Stack, any_python, for_each_python, record};
 
-/// The C function that runs bytecode. A stripped build has no name for its `.cold` part.
-fn may_be_eval_loop(python: &Python, frame: &Frame) -> bool {
-    let unnamed = python.stripped && frame.name.is_empty() && frame.file.contains("python");
-    frame.kind == Kind::Native && (frame.name.contains("PyEval_EvalFrame") || unnamed)
-}
-
 fn check_python_then_libz(python: &Python, workload: &str) -> Recording {
     let recording = record("", &python.workload(workload));
     let expected: String = recording.output.reported("stack");
@@ -55,7 +49,7 @@ fn check_python_c_python(python: &Python, workload: &str) {
             return false;
         };
         let follows_eval_loop =
-            |at: usize| at > 0 && may_be_eval_loop(python, &stack.frames[at - 1]);
+            |at: usize| at > 0 && python.may_be_eval_loop(&stack.frames[at - 1]);
         if stack.functions() != ["<module>", "sort", "f"] {
             return false;
         }

@@ -66,3 +66,21 @@ fn hostile_characters_are_replaced_in_every_name() {
     assert!(output.stderr.contains("le.py"), "{output}");
     assert!(!output.stderr.contains(|c: char| c.is_control() && c != '\n'), "{:?}", output.stderr);
 }
+
+#[test]
+fn names_and_paths_in_any_alphabet_survive() {
+    for_each_python(|python| {
+        let profile = record("", &python.workload("alphabets.py")).profile;
+        let undecodable = if python.version < (3, 0) { r"bad\xff.py" } else { r"bad\udcff.py" };
+        for (name, path) in [
+            ("café", "größe.py"),
+            ("считать", "модуль.py"),
+            ("計算", "模块.py"),
+            ("𠀀𠀁", "🐍.py"),
+            ("undecodable", undecodable),
+        ] {
+            let is_whole = |stack: &Stack| stack.has(|f| f.is_function(name) && f.file == path);
+            profile.under(name, 50).assert_all(is_whole);
+        }
+    });
+}

@@ -39,3 +39,18 @@ fn native_stacks_of_other_threads_reach_their_root() {
         });
     }
 }
+
+#[test]
+fn a_thread_that_hashes_without_the_gil_is_under_its_python_caller() {
+    for_each_python(|python| {
+        let Recording { profile, output } = record("", &python.workload("hashing.py"));
+        let [library, expected]: [String; 2] = ["library", "stack"].map(|key| output.reported(key));
+        // Loading the library runs some of it too, under the frames of the import.
+        let hashing = profile.select(300, |stack| {
+            let importing = stack.has(|frame| frame.file.contains("importlib"));
+            !importing && stack.has(|frame| frame.is_in_library(&library))
+        });
+        hashing.assert_share(0.99, |stack| stack.python() == expected);
+        profile.under("hold_the_gil", 20).assert_all(|stack| !stack.calls("hash_data"));
+    });
+}

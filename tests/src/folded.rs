@@ -76,10 +76,25 @@ impl Profile {
         self.assert_share(1.0, holds);
     }
 
+    /// Asserts that the innermost function of `witnessed`, a workload's report of its hot stack,
+    /// has at least `minimum` samples, and that nearly all have those very functions and lines.
+    #[track_caller]
+    pub fn assert_witnessed(&self, witnessed: &str, minimum: u64) {
+        println!("expecting {witnessed}");
+        let function = witnessed_functions(witnessed).pop().expect("a stack has a frame");
+        // The rest of the time goes to the loop around the hot line.
+        self.under(function, minimum).assert_share(0.95, |stack| stack.python() == witnessed);
+    }
+
     /// The pids in the `process` roots.
     pub fn pids(&self) -> BTreeSet<u32> {
         self.stacks.iter().filter_map(Stack::pid).collect()
     }
+}
+
+/// The names in a stack that a workload's `witness` reported.
+pub fn witnessed_functions(witnessed: &str) -> Vec<&str> {
+    witnessed.split(';').map(|frame| frame.split_once(" (").expect("a Python frame").0).collect()
 }
 
 impl Stack {
@@ -97,6 +112,15 @@ impl Stack {
 
     pub fn is_marked(&self) -> bool {
         self.has(|frame| frame.kind == Kind::Marker)
+    }
+
+    pub fn has_marker(&self, marker: &str) -> bool {
+        self.has(|frame| frame.kind == Kind::Marker && frame.text == marker)
+    }
+
+    /// The frames after one Python function and before another, if it has both in that order.
+    pub fn between(&self, caller: &str, callee: &str) -> Option<&[Frame]> {
+        self.frames.get(self.position(caller)? + 1..self.position(callee)?)
     }
 
     /// Where the outermost call of a Python function is.

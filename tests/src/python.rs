@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use crate::{Output, Process, Scratch, workloads};
+use crate::{Frame, Kind, Output, Process, Scratch, workloads};
 
 /// Major and minor.
 pub type Version = (u32, u32);
@@ -35,6 +35,13 @@ impl Python {
         let script = workloads().join(words.next().expect("a script's name"));
         let head = [self.path.clone(), script.display().to_string()];
         head.into_iter().chain(words.map(str::to_owned)).collect()
+    }
+
+    /// Whether `frame` is the C function that runs bytecode. A stripped build has no name for its
+    /// `.cold` part.
+    pub fn may_be_eval_loop(&self, frame: &Frame) -> bool {
+        let unnamed = self.stripped && frame.name.is_empty() && frame.file.contains("python");
+        frame.kind == Kind::Native && (frame.name.contains("PyEval_EvalFrame") || unnamed)
     }
 
     pub(crate) fn probe(path: &Path) -> Result<Self, Output> {

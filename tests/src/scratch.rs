@@ -78,6 +78,12 @@ impl Scratch {
         command
     }
 
+    /// Runs a command that has to succeed.
+    #[track_caller]
+    pub fn run(&self, words: &[impl AsRef<OsStr>]) -> Output {
+        Process::spawn(&mut self.command(words)).wait().exited(0)
+    }
+
     /// `pyebpf FLAGS`, where the flags are split at spaces.
     pub fn pyebpf(&self, flags: &str) -> Command {
         let mut command = self.command(&[pyebpf_binary()]);

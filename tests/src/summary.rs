@@ -28,6 +28,12 @@ impl Summary {
         Self::parse(output).unwrap_or_else(|| panic!("no whole summary in {output}"))
     }
 
+    /// The sum of the losses whose description has `words` in it.
+    pub fn lost(&self, words: &str) -> u64 {
+        let losses = self.losses.split("; ").filter(|loss| loss.contains(words));
+        losses.map(|loss| loss.split(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    }
+
     fn parse(output: &Output) -> Option<Self> {
         let (_, table) = output.stderr.split_once("Hottest lines")?;
         let samples = output.stderr_lines("Samples: ").pop()?;
