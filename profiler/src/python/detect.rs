@@ -149,13 +149,30 @@ fn version_from_strings(file: &OpenElf, symbols: &Symbols, has_runtime: bool) ->
         .then_some(first)
 }
 
-/// Such as `3.9.18`, `3.8.0rc1` or `2.7.18+`.
+/// Such as `3.9.18`, `3.8.0rc1` or `2.7.18+`, at the end of `text`: a linker stores a string that
+/// ends another, like the installation's directory, only once.
 fn parse_version(text: &[u8]) -> Option<Version> {
-    if text.len() > 12 || text.get(1) != Some(&b'.') {
-        return None;
-    }
+    let length = text.iter().rev().take_while(|byte| b"0123456789.rc+".contains(byte)).count();
+    let text = &text[text.len() - length..];
+    let text = &text[text.iter().position(u8::is_ascii_digit)?..];
     let text = str::from_utf8(text).ok()?.trim_end_matches('+');
     let mut numbers = text.split("rc").next()?.split('.').map(|number| number.parse().ok());
     let (major, minor, patch) = (numbers.next()??, numbers.next()??, numbers.next()??);
     numbers.next().is_none().then_some(Version { major, minor, patch, free_threaded: false })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_may_end_a_longer_string() {
+        let version = |text: &str| parse_version(text.as_bytes()).map(|found| found.to_string());
+        for text in ["3.9.18", "3.9.18+", "3.9.18rc1", "/opt/versions/3.9.18", "/src3.9.18"] {
+            assert_eq!(version(text).as_deref(), Some("3.9.18"), "{text}");
+        }
+        for text in ["", "3.9", "1.3.9.18", "3.9.18/lib", "3.9.1800"] {
+            assert_eq!(version(text), None, "{text}");
+        }
+    }
 }
