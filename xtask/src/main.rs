@@ -6,6 +6,7 @@
 mod bench;
 mod command;
 mod ebpf;
+mod layouts;
 mod lint;
 mod packages;
 mod root;
@@ -32,6 +33,8 @@ enum Job {
     Lint,
     /// Rebuild the committed eBPF object
     Ebpf(ebpf::Options),
+    /// Derive rows of offsets from interpreters' own headers
+    Layouts(layouts::Options),
     /// Measure pyebpf beside its peers; fails if a target is missed
     Bench(bench::Options),
     /// Succeed if this very process may load eBPF
@@ -52,6 +55,7 @@ fn dispatch(job: Job) -> Result<()> {
         Job::Test(options) => test::run(&options),
         Job::Lint => lint::run(),
         Job::Ebpf(options) => ebpf::run(&options),
+        Job::Layouts(options) => layouts::run(&options),
         Job::Bench(options) => bench::run(&options),
         Job::Probe => root::probe(),
         Job::Runner { binary, args } => test::start_binary(&binary, &args),

@@ -3,13 +3,13 @@
 use bytemuck::Zeroable;
 use pyebpf_common::code::{CodeReader, Part, WEAK};
 use pyebpf_common::layout::Layout;
+use pyebpf_common::memory::{Memory, Words};
 use pyebpf_common::walker::RawFrame;
 
 use super::layouts::Version;
 use super::lines::LineTable;
 use super::strings::PythonString;
 use crate::event::CodeCopy;
-use crate::process::ProcessMemory;
 
 /// How much of a name, a file name and a line table is read. A longer name ends in an ellipsis,
 /// and instructions beyond the table have no line.
@@ -37,7 +37,7 @@ impl Code {
     }
 
     /// Reads the code object of `frame`, if that is still the one at its address.
-    pub fn read(memory: &ProcessMemory, layout: &Layout, frame: &RawFrame) -> Option<Self> {
+    pub fn read(memory: &impl Memory, layout: &Layout, frame: &RawFrame) -> Option<Self> {
         let mut reader = CodeReader::zeroed();
         let is_same = |reader: &mut CodeReader| {
             reader.load(memory, layout, frame.code)
@@ -52,8 +52,7 @@ impl Code {
         let (mut parts, mut whole): ([PythonString; 3], [bool; 3]) = Default::default();
         for (index, part) in [Part::Name, Part::File, Part::LineTable].into_iter().enumerate() {
             let extent = reader.extent(memory, layout, part)?;
-            let mut bytes = vec![0; extent.bytes.min(PART_LIMITS[index]) as usize];
-            memory.read_bytes(extent.address, &mut bytes).then_some(())?;
+            let bytes = read_bytes(memory, extent.address, extent.bytes.min(PART_LIMITS[index]))?;
             parts[index] = PythonString { width: extent.width.into(), bytes: bytes.into() };
             whole[index] = extent.bytes <= PART_LIMITS[index];
         }
@@ -103,4 +102,14 @@ impl Code {
     pub fn size(&self) -> usize {
         size_of::<Self>() + self.parts.iter().map(|part| part.bytes.len()).sum::<usize>()
     }
+}
+
+fn read_bytes(memory: &impl Memory, address: u64, length: u64) -> Option<Vec<u8>> {
+    let (mut bytes, mut chunk) = (Vec::new(), Words([0; 512]));
+    for done in (0..length).step_by(size_of_val(&chunk)) {
+        let wanted = (length - done).min(Words::<512>::BYTES);
+        memory.read(address.wrapping_add(done), &mut chunk, wanted).then_some(())?;
+        bytes.extend_from_slice(&bytemuck::bytes_of(&chunk)[..wanted as usize]);
+    }
+    Some(bytes)
 }

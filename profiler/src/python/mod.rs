@@ -7,6 +7,8 @@ mod lines;
 mod paths;
 mod runtime;
 mod strings;
+#[cfg(test)]
+mod tests;
 
 pub use code::Code;
 pub use paths::ShortPaths;
