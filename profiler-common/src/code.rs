@@ -25,6 +25,14 @@ pub struct Extent {
     pub width: u8,
 }
 
+impl Extent {
+    /// No compiler makes a name or a line table of this size.
+    #[inline(always)]
+    pub fn is_absurd(&self) -> bool {
+        self.bytes > 64 << 20
+    }
+}
+
 /// What is copied from a code object, in the order in which it is sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Part {

@@ -86,7 +86,9 @@ pub struct CodePart {
     /// Bytes in a character, or 0 for a byte string.
     pub width: u16,
     /// Whether that is all of it.
-    pub whole: u16,
+    pub whole: u8,
+    /// Whether its length shows that the object is damaged.
+    pub absurd: u8,
 }
 
 /// A turn in the life of a followed process.

@@ -116,17 +116,18 @@ fn copy_part<const BEFORE: usize, const MAX: usize>(
     part: Part,
     start: u64,
 ) -> u64 {
-    let mut copied = CodePart { length: 0, width: 0, whole: 0 };
+    let mut copied = CodePart { length: 0, width: 0, whole: 0, absurd: 0 };
     if let Some(extent) = scratch.walker.code.extent(&UserMemory, &scratch.layout, part) {
         // SAFETY: the buffer holds the limits of all three parts.
         let read = unsafe {
             let into = scratch.code_parts.as_mut_ptr().add(bounded::<BEFORE>(start) as usize);
             copy_user::<MAX>(into, extent.address, extent.bytes)
         };
+        copied.absurd = extent.is_absurd().into();
         if read {
             copied.length = extent.bytes.min(MAX as u64) as u32;
             copied.width = extent.width.into();
-            copied.whole = u16::from(extent.bytes <= MAX as u64);
+            copied.whole = u8::from(extent.bytes <= MAX as u64);
         }
     }
     scratch.urgent |= u64::from(copied.whole == 0);

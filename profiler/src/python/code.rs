@@ -21,6 +21,7 @@ pub struct Code {
     /// Name, file name, line table.
     parts: [PythonString; 3],
     whole: [bool; 3],
+    is_damaged: bool,
     pub first_line: i32,
     flags: u32,
 }
@@ -33,7 +34,8 @@ impl Code {
             bytes: copy.parts[index].into(),
         });
         let whole = header.parts.map(|part| part.whole != 0);
-        Self { parts, whole, first_line: header.first_line, flags: header.flags }
+        let is_damaged = header.parts.iter().any(|part| part.absurd != 0);
+        Self { parts, whole, is_damaged, first_line: header.first_line, flags: header.flags }
     }
 
     /// Reads the code object of `frame`, if that is still the one at its address.
@@ -51,7 +53,7 @@ impl Code {
         }
         let (mut parts, mut whole): ([PythonString; 3], [bool; 3]) = Default::default();
         for (index, part) in [Part::Name, Part::File, Part::LineTable].into_iter().enumerate() {
-            let extent = reader.extent(memory, layout, part)?;
+            let extent = reader.extent(memory, layout, part).filter(|it| !it.is_absurd())?;
             let bytes = read_bytes(memory, extent.address, extent.bytes.min(PART_LIMITS[index]))?;
             parts[index] = PythonString { width: extent.width.into(), bytes: bytes.into() };
             whole[index] = extent.bytes <= PART_LIMITS[index];
@@ -59,16 +61,17 @@ impl Code {
         let first_line = reader.header.int(layout.code_first_line);
         let flags = reader.header.int(layout.code_flags) as u32;
         // The process ran on meanwhile.
-        is_same(&mut reader).then_some(Self { parts, whole, first_line, flags })
+        is_same(&mut reader).then_some(Self { parts, whole, is_damaged: false, first_line, flags })
     }
 
     pub fn is_whole(&self) -> bool {
         self.whole == [true; 3]
     }
 
-    /// Whether there is at least a part of both its name and its file's.
+    /// Whether it is sound, and there is at least a part of both its name and its file's.
     pub fn is_named(&self) -> bool {
-        (0..2).all(|index| self.whole[index] || !self.parts[index].bytes.is_empty())
+        !self.is_damaged
+            && (0..2).all(|index| self.whole[index] || !self.parts[index].bytes.is_empty())
     }
 
     pub fn name(&self) -> String {
