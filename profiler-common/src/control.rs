@@ -35,6 +35,8 @@ pub struct Settings {
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct KernelOffsets {
     pub task_group_leader: u32,
+    pub task_parent: u32,
+    pub task_cgroups: u32,
     pub task_thread_pid: u32,
     pub task_mm: u32,
     pub task_signal: u32,

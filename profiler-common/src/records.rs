@@ -108,6 +108,8 @@ pub struct Lifecycle {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Exec {
     pub header: Lifecycle,
+    /// Its parent's pid if that is in the same cgroups, and else 0.
+    pub peer: u64,
     /// May be more than were copied.
     pub argument_bytes: u64,
     /// The process is named from these, and then they are dropped.

@@ -14,4 +14,5 @@ mod profile;
 mod python;
 mod recorder;
 mod stack;
+mod target;
 mod text;

@@ -50,6 +50,14 @@ pub struct Interpreter {
     pub layout: u32,
 }
 
+impl Interpreter {
+    /// What holds for any process that runs the same program, wherever that is loaded.
+    #[inline(always)]
+    pub fn portable(self) -> Self {
+        Self { list_head: 0, code_type: 0, ..self }
+    }
+}
+
 /// One Python frame, before it has a name.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]

@@ -105,6 +105,7 @@ pub fn on_exec(context: RawTracePointContext) -> u32 {
             cpu_time: task.cpu_time(),
             detail: executable,
         };
+        (*record).peer = task.parent_in_same_cgroups().into();
         (*record).argument_bytes = end - start;
         copy_user::<MAX_ARGUMENT_BYTES>((&raw mut (*record).arguments).cast(), start, end - start);
     }

@@ -11,7 +11,7 @@ use pyebpf_common::control::Counter;
 use pyebpf_common::records::{MAX_KERNEL_FRAMES, Sample, kind, sample_flags};
 use pyebpf_common::walker::{Frames, RawFrame, flags};
 
-use super::maps::{Scratch, count, ring_eighths, scratch, send};
+use super::maps::{HINTS, Scratch, count, ring_eighths, scratch, send};
 use super::processes::{self, Process};
 use super::read::{bounded, copy_kernel};
 use super::task::{Task, in_initial_namespace};
@@ -94,6 +94,8 @@ fn copy_user_state(scratch: &mut Scratch, process: &Process) {
         scratch.sample.code_type = walker.interpreter.code_type;
         if process.trust_slots == 0 && walker.flags & flags::FOUND_IN_SLOT != 0 {
             processes::trust_slots(scratch.sample.pid);
+            // The next process to run this executable need not wait for user space.
+            let _ = HINTS.insert(task.executable(), process.interpreter.portable(), 0);
         }
     }
     if ring_eighths() >= 6

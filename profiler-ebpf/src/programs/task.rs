@@ -87,6 +87,14 @@ impl Task {
         self.leader().tid()
     }
 
+    /// The pid of its parent if that is in the same cgroups, and else 0.
+    #[inline(always)]
+    pub fn parent_in_same_cgroups(self) -> u32 {
+        let parent = Self(kernel(self.0, setting!(kernel.task_parent)));
+        let cgroups = |task: Self| kernel::<u64>(task.0, setting!(kernel.task_cgroups));
+        if cgroups(self) == cgroups(parent) { parent.pid() } else { 0 }
+    }
+
     /// 0 for a kernel thread, and late in exit.
     #[inline(always)]
     pub fn mm(self) -> u64 {

@@ -30,6 +30,9 @@ pub fn kernel_offsets() -> Result<KernelOffsets> {
     };
     Ok(KernelOffsets {
         task_group_leader: offset("task_struct", "group_leader")?,
+        task_parent: offset("task_struct", "real_parent")?,
+        // Without cgroups any one member is as good: there is nothing to tell apart.
+        task_cgroups: offset("task_struct", "cgroups").unwrap_or(0),
         task_thread_pid: offset("task_struct", "thread_pid")?,
         task_mm: offset("task_struct", "mm")?,
         task_signal: offset("task_struct", "signal")?,

@@ -55,9 +55,8 @@ impl Control {
 
     /// Lets the next process that runs `executable` be walked from its first instruction.
     pub fn hint(&mut self, executable: u64, interpreter: Interpreter) {
-        let portable = Interpreter { list_head: 0, code_type: 0, ..interpreter };
         // The map makes room for itself, and a lost hint only delays the first Python frames.
-        let _ = self.hints.insert(executable, Plain(portable), 0);
+        let _ = self.hints.insert(executable, Plain(interpreter.portable()), 0);
     }
 
     /// The number by which the kernel knows `layout`, unless there is no room for it.

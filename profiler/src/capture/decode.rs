@@ -88,7 +88,8 @@ fn lifecycle(record: &[u8]) -> Option<(u64, Event<'_>)> {
             let exec: &records::Exec = split(record)?.0;
             let arguments = exec.arguments.get(..exec.argument_bytes as usize);
             let arguments = arguments.unwrap_or(&exec.arguments);
-            Event::ExecEnded(Exec { pid, time, cpu_time, executable: detail, arguments })
+            let peer = Some(exec.peer as u32).filter(|&pid| pid != 0);
+            Event::ExecEnded(Exec { pid, time, cpu_time, executable: detail, peer, arguments })
         }
         kind::EXIT => Event::Exited { pid, time, cpu_time },
         kind::FREE => Event::Freed { pid, exit_time: detail, cpu_time },

@@ -6,6 +6,7 @@ mod control;
 mod decode;
 mod perf;
 mod preflight;
+mod privileges;
 mod programs;
 mod sideband;
 
@@ -25,6 +26,8 @@ pub struct Options {
     pub rate: u32,
     /// Follow every process, rather than the descendants of those that get a verdict.
     pub follow_all: bool,
+    /// Whether the target can have processes that only privileges let pyebpf look into.
+    pub sees_others: bool,
     pub allow_unsafe_kernel: bool,
 }
 

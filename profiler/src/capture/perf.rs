@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use anyhow::{Context, Result};
 use perf_event_open_sys::{bindings as sys, ioctls, perf_event_open};
 
-use super::preflight;
+use super::privileges;
 use crate::problem::{Problem, reason};
 
 pub use sys::perf_event_attr as Attributes;
@@ -37,7 +37,7 @@ pub fn open(mut attributes: Attributes, cpu: u32, purpose: &str) -> Result<Owned
     let error = io::Error::last_os_error();
     let what = format!("cannot open the {purpose} on CPU {cpu}: {}", reason(&error));
     Err(match error.raw_os_error() {
-        Some(libc::EPERM | libc::EACCES) => preflight::refused(what, "perf_event_open"),
+        Some(libc::EPERM | libc::EACCES) => privileges::refused(what, "perf_event_open"),
         Some(libc::EMFILE) => {
             Problem::new(what, "each CPU takes two descriptors", "raise `ulimit -n`")
         }

@@ -2,9 +2,7 @@
 
 use std::fs;
 
-use rustix::thread::CapabilitySet;
-
-use super::{Options, btf};
+use super::{Options, btf, privileges};
 use crate::problem::{Problem, reason};
 
 /// The kernel does not run a software timer more often than this.
@@ -12,7 +10,7 @@ const FASTEST_TIMER: u32 = 100_000;
 
 pub fn check(options: &Options) -> Result<(), Problem> {
     check_rate(options.rate)?;
-    check_capabilities()?;
+    privileges::check(options.sees_others)?;
     if let Err(error) = fs::File::open(btf::PATH) {
         return Err(Problem::new(
             "cannot read the kernel's type information (BTF)",
@@ -35,37 +33,6 @@ fn check_rate(rate: u32) -> Result<(), Problem> {
         format!("the kernel's limit is {limit} Hz (kernel.perf_event_max_sample_rate)"),
         format!("pass a rate of at most {limit}; 99 or 999 is enough for most profiles"),
     ))
-}
-
-fn check_capabilities() -> Result<(), Problem> {
-    let Ok(sets) = rustix::thread::capabilities(None) else { return Ok(()) };
-    let has = |capability| sets.effective.contains(capability);
-    // CAP_SYS_ADMIN held these two before they were split off, and still stands in for them.
-    let needed = [
-        ("BPF", has(CapabilitySet::BPF) || has(CapabilitySet::SYS_ADMIN)),
-        ("PERFMON", has(CapabilitySet::PERFMON) || has(CapabilitySet::SYS_ADMIN)),
-    ];
-    let missing: Vec<_> = needed.iter().filter(|(_, held)| !held).map(|(name, _)| name).collect();
-    if missing.is_empty() {
-        return Ok(());
-    }
-    let list = |prefix, separator| {
-        missing.iter().map(|name| format!("{prefix}{name}")).collect::<Vec<_>>().join(separator)
-    };
-    Err(Problem::new(
-        "cannot load eBPF programs: permission denied",
-        format!("this process lacks {}", list("CAP_", " and ")),
-        format!("run with sudo; in a container, add {}", list("--cap-add ", " ")),
-    ))
-}
-
-/// For a call that the kernel denied although the capabilities are there.
-pub fn refused(what: String, call: &str) -> Problem {
-    Problem::new(
-        what,
-        format!("{call} is denied by seccomp, a security module, lockdown or a user namespace"),
-        "run with sudo on the host; in a container, allow bpf and perf_event_open in its profiles",
-    )
 }
 
 fn check_kernel() -> Result<(), Problem> {

@@ -10,7 +10,7 @@ use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use pyebpf_common::control::Settings;
 
-use super::{btf, preflight};
+use super::{btf, privileges};
 use crate::problem::Problem;
 
 const RING_BYTES_PER_CPU: usize = 1 << 20;
@@ -139,7 +139,7 @@ fn explain(what: &str, error: anyhow::Error) -> Problem {
     let system_error = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>());
     match system_error.and_then(io::Error::raw_os_error) {
         Some(libc::EPERM | libc::EACCES) => {
-            preflight::refused(format!("{what}: permission denied"), "bpf")
+            privileges::refused(format!("{what}: permission denied"), "bpf")
         }
         _ => Problem::new(
             what,

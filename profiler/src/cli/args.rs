@@ -19,6 +19,7 @@ use crate::stack::Shown;
 )]
 #[command(after_help = "Examples:
   sudo pyebpf --all -d 30s -o profile.svg
+  sudo pyebpf --container web
   sudo pyebpf --pid 4242
   sudo pyebpf -o profile.svg -- python3 app.py")]
 pub struct Cli {
@@ -50,6 +51,12 @@ pub struct Target {
     /// These processes
     #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
     pub pids: Vec<u32>,
+    /// Every container, or one by name, id, start of an id, or start of namespace/pod/container
+    #[arg(long, value_name = "NAME|ID")]
+    pub container: Option<Option<String>>,
+    /// A control group and those below it, such as system.slice/app.service
+    #[arg(long, value_name = "PATH")]
+    pub cgroup: Option<String>,
     /// A command to start
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
@@ -79,6 +86,9 @@ pub struct Record {
     /// The format, whatever the extension
     #[arg(short, long, help_heading = "Output")]
     pub format: Option<FormatName>,
+    /// Also write the summary here, as JSON
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    pub summary: Option<PathBuf>,
     /// Which frames to show
     #[arg(long, value_name = "WHICH", default_value = "mixed", help_heading = "Output")]
     pub frames: Frames,

@@ -2,6 +2,7 @@
 
 mod args;
 mod caller;
+mod json;
 mod launch;
 mod output;
 mod record;

@@ -20,7 +20,8 @@ use super::{launch, say, summary};
 use crate::formats::Format;
 use crate::problem::{Problem, reason};
 use crate::process::procfs;
-use crate::recorder::{Lines, Options, Recording, Target};
+use crate::recorder::{Lines, Options, Recording};
+use crate::target::Target;
 
 /// Until then a second signal is taken for an echo of the first, as from `sudo` or `timeout`.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -87,7 +88,7 @@ async fn conclude(
     std::thread::spawn(move || {
         done.send(recording.finish().and_then(|(profile, report)| {
             say!("{}", summary::render(&report, &target));
-            outputs.write(shared.get_or_init(|| profile))
+            outputs.write(shared.get_or_init(|| profile), &report)
         }))
     });
     let mut is_overdue = false;
@@ -118,23 +119,22 @@ async fn conclude(
 
 fn outputs(args: &Record) -> Result<Outputs, Problem> {
     let chosen = args.format.map(Format::from);
-    let default = || match io::stdout().is_terminal() || !args.target.command.is_empty() {
+    let is_taken = !args.target.command.is_empty() || args.summary == Some("-".into());
+    let default = || match io::stdout().is_terminal() || is_taken {
         true => write::default_name(chosen.unwrap_or(Format::Folded)),
         false => "-".into(),
     };
-    Outputs::prepare(
-        &if args.output.is_empty() { vec![default()] } else { args.output.clone() },
-        chosen,
-    )
+    let paths = if args.output.is_empty() { vec![default()] } else { args.output.clone() };
+    Outputs::prepare(&paths, chosen, args.summary.as_deref())
 }
 
 /// Also gives a descriptor for each pid, which becomes readable when that process ends.
 fn target(args: &Record) -> Result<(Target, Vec<AsyncFd<OwnedFd>>)> {
-    if args.target.all {
-        return Ok((Target::All, Vec::new()));
-    }
     if args.target.pids.is_empty() {
-        return Ok((Target::Children, Vec::new()));
+        let all = args.target.all.then_some(Target::All);
+        let container = args.target.container.clone().map(Target::Container);
+        let cgroup = args.target.cgroup.clone().map(Target::Cgroup);
+        return Ok((all.or(container).or(cgroup).unwrap_or(Target::Children), Vec::new()));
     }
     let mut pids: Vec<_> =
         args.target.pids.iter().map(|&id| procfs::process_of(id).unwrap_or(id)).collect();
@@ -159,7 +159,7 @@ fn options(args: &Record, target: &Target) -> Options {
         rate: args.rate.unwrap_or(if *target == Target::Children { 999 } else { 99 }),
         allow_unsafe_kernel: args.allow_unsafe_kernel,
         by_process: match target {
-            Target::All => true,
+            Target::All | Target::Container(_) | Target::Cgroup(_) => true,
             Target::Pids(pids) => args.subprocesses || pids.len() > 1,
             Target::Children => args.subprocesses,
         },
@@ -186,17 +186,20 @@ fn raise_open_files() -> Rlimit {
 fn announce(args: &Record, target: &Target, options: &Options, recording: &Recording) {
     let what = match target {
         Target::All => "every Python process".to_owned(),
+        Target::Container(None) => "any container".to_owned(),
+        Target::Container(Some(name)) => format!("the container {name}"),
+        Target::Cgroup(path) => format!("the cgroup {path}"),
         Target::Children => args.target.command[0].display().to_string(),
         Target::Pids(pids) => {
             format!("pid {}", pids.iter().map(u32::to_string).collect::<Vec<_>>().join(", "))
         }
     };
-    if matches!(target, Target::Pids(_)) && recording.progress().processes == 0 {
-        say!("warning: no Python runs in {what} or below it yet; waiting for one");
+    if !matches!(target, Target::All | Target::Children) && recording.progress().processes == 0 {
+        say!("warning: no Python runs in {what} yet; waiting for one");
     }
     let until = match args.duration.filter(|&duration| duration != Duration::MAX) {
         Some(duration) => format!("for {duration:?}"),
-        None if *target == Target::All => "until Ctrl-C".to_owned(),
+        None if target.is_machine_wide() => "until Ctrl-C".to_owned(),
         None => "until it ends".to_owned(),
     };
     say!("Sampling {what} at {} Hz {until}", options.rate);

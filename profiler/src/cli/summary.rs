@@ -3,12 +3,14 @@
 use std::fmt::Write;
 
 use crate::event::Loss;
-use crate::recorder::{HotLine, Report, Target};
+use crate::recorder::{HotLine, Report};
+use crate::target::Target;
 use crate::text::inert;
 
-const HOT_LINES: usize = 10;
+pub const HOT_LINES: usize = 10;
 /// A library is named beneath a line if it took at least this share of the line's time.
 const NOTABLE_SHARE: f64 = 0.25;
+const GOOD_COVERAGE: f64 = 0.95;
 
 pub fn render(report: &Report, target: &Target) -> String {
     let mut out = String::new();
@@ -28,6 +30,21 @@ pub fn render(report: &Report, target: &Target) -> String {
     let Report { samples, rate, duration, .. } = report;
     let (processes, seconds) = (processes(report.processes), duration.as_secs_f64());
     let _ = writeln!(out, "Samples: {samples} at {rate} Hz, from {processes} in {seconds:.1} s");
+    if let Some(coverage) = report.coverage().filter(|_| report.samples > 0) {
+        let (percent, seconds) =
+            ((1000.0 * coverage).floor() / 10.0, report.cpu_time.as_secs_f64());
+        let _ = writeln!(
+            out,
+            "Coverage: {percent:.1}% of the {seconds:.2} s of CPU time that the kernel counted"
+        );
+        if coverage < GOOD_COVERAGE {
+            let _ = writeln!(
+                out,
+                "warning: less than 95% of the CPU time was sampled: {}",
+                advice(report)
+            );
+        }
+    }
     let losses = report.losses.iter().filter(|(_, count)| *count > 0);
     let losses: Vec<_> = losses
         .map(|(loss, count): (Loss, u64)| format!("{count} {}", loss.description()))
@@ -51,6 +68,21 @@ fn row(hot: &HotLine, total: u64) -> String {
     row + "  in " + &hot.function
 }
 
+fn advice(report: &Report) -> &'static str {
+    let expected = report.cpu_time.as_secs_f64() * f64::from(report.rate);
+    let missing = expected - report.samples as f64;
+    let explains = |loss| report.losses.get(loss) as f64 >= missing / 3.0;
+    if explains(Loss::Throttled) {
+        "samples take too long for this rate; lower -r"
+    } else if explains(Loss::RingFull) || explains(Loss::Backlog) {
+        "pyebpf could not keep up; lower -r, narrow the target, or give it more CPU (nice -n -10)"
+    } else if missing < 3.0 * expected.sqrt() {
+        "so few samples are off by chance; raise -r, or record for longer"
+    } else {
+        "the timer may have missed work that keeps step with it, or that blocks interrupts; try another -r"
+    }
+}
+
 fn likely_cause(report: &Report, target: &Target) -> String {
     match target {
         _ if report.processes > 0 => format!(
@@ -58,6 +90,7 @@ fn likely_cause(report: &Report, target: &Target) -> String {
             report.cpu_time.as_secs_f64() * 1000.0
         ),
         Target::All => "no Python process ran in this PID namespace. From a container, share the host's (--pid=host).".to_owned(),
+        Target::Container(_) | Target::Cgroup(_) => "no Python process ran there.".to_owned(),
         _ => "neither the target nor any of its descendants ran Python.".to_owned(),
     }
 }

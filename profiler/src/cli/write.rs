@@ -1,21 +1,29 @@
 //! Writes a profile to its outputs. One that fails, or blocks, does not cost the profile.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::output::Output;
-use super::say;
+use super::{json, say};
 use crate::formats::Format;
 use crate::problem::Problem;
 use crate::profile::Profile;
+use crate::recorder::Report;
 
-pub struct Outputs(Vec<(Output, Format)>);
+pub struct Outputs {
+    profiles: Vec<(Output, Format)>,
+    summary: Option<Output>,
+}
 
 impl Outputs {
     /// Tries each of `paths`. `chosen` is the format that the user named, if any.
-    pub fn prepare(paths: &[PathBuf], chosen: Option<Format>) -> Result<Self, Problem> {
+    pub fn prepare(
+        paths: &[PathBuf],
+        chosen: Option<Format>,
+        summary: Option<&Path>,
+    ) -> Result<Self, Problem> {
         let prepare = |path: &PathBuf| {
             let plain = path.extension().is_none().then_some(Format::Folded);
             let format = chosen.or(Format::of_path(path)).or(plain).ok_or_else(|| {
@@ -29,20 +37,31 @@ impl Outputs {
             })?;
             Ok((Output::prepare(path)?, format))
         };
-        paths.iter().map(prepare).collect::<Result<_, _>>().map(Self)
+        let profiles = paths.iter().map(prepare).collect::<Result<_, _>>()?;
+        Ok(Self { profiles, summary: summary.map(Output::prepare).transpose()? })
     }
 
-    pub fn write(&self, profile: &Profile) -> Result<()> {
-        let mut failure = None;
+    pub fn write(&self, profile: &Profile, report: &Report) -> Result<()> {
+        let mut outputs: Vec<_> =
+            self.profiles.iter().map(|(output, format)| (output, Some(*format))).collect();
+        outputs.extend(self.summary.iter().map(|output| (output, None)));
         // Files first, as a pipe may have to wait for its reader.
-        let (files, others): (Vec<_>, Vec<_>) = self.0.iter().partition(|(it, _)| it.is_file());
-        for (output, format) in files.into_iter().chain(others) {
-            match output.write(&|out: &mut dyn io::Write| format.write(profile, out)) {
+        outputs.sort_by_key(|(output, _)| !output.is_file());
+        let mut failure = None;
+        for (output, format) in outputs {
+            let content = |out: &mut dyn io::Write| match format {
+                Some(format) => format.write(profile, out),
+                None => json::write(report, out),
+            };
+            match output.write(&content) {
                 Ok(true) if output.is_stdout() => say!("Wrote standard output"),
                 Ok(true) => say!("Wrote {}", output.path.display()),
                 Ok(false) => {}
-                Err(problem) => {
-                    if let Some(earlier) = failure.replace(rescue(profile, *format, problem)) {
+                Err(mut problem) => {
+                    if let Some(format) = format {
+                        problem = rescue(profile, format, problem);
+                    }
+                    if let Some(earlier) = failure.replace(problem) {
                         say!("error: {earlier}");
                     }
                 }

@@ -1,12 +1,17 @@
 //! Everything that can go missing, counted by cause.
 
 macro_rules! losses {
-    ($($name:ident $description:literal,)*) => {
+    ($($name:ident $key:literal $description:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Loss { $($name,)* }
 
         impl Loss {
             pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            /// The name for programs, which never changes.
+            pub fn key(self) -> &'static str {
+                match self { $(Self::$name => $key,)* }
+            }
 
             /// The words for people, to follow a count.
             pub fn description(self) -> &'static str {
@@ -17,20 +22,20 @@ macro_rules! losses {
 }
 
 losses! {
-    RingFull "samples dropped as the ring buffer was full",
-    Throttled "samples skipped to leave the CPU to its work",
-    Backlog "samples dropped as pyebpf fell behind",
-    UnknownProcess "samples of a process that was gone before it was known",
-    ProcessTableFull "processes not followed as the table was full",
-    ProcessEvents "forks, execs, exits or mappings not reported",
-    PythonTruncated "Python stacks too deep to keep whole",
-    PythonUnreadable "Python stacks that could not be read whole",
-    PythonInTransition "Python stacks caught in the middle of a call",
-    PythonTooEarly "Python stacks from before the interpreter was found",
-    PythonUnnamed "Python stacks with a function that could not be named",
-    NativeTruncated "native stacks too deep to keep whole",
-    NativeShed "native stacks left out as the ring buffer was nearly full",
-    UnwindFailed "native stacks that did not reach their root",
+    RingFull "ring_full" "samples dropped as the ring buffer was full",
+    Throttled "throttled" "samples skipped to leave the CPU to its work",
+    Backlog "backlog" "samples dropped as pyebpf fell behind",
+    UnknownProcess "unknown_process" "samples of a process that was gone before it was known",
+    ProcessTableFull "process_table_full" "processes not followed as the table was full",
+    ProcessEvents "process_events" "forks, execs, exits or mappings not reported",
+    PythonTruncated "python_truncated" "Python stacks too deep to keep whole",
+    PythonUnreadable "python_unreadable" "Python stacks that could not be read whole",
+    PythonInTransition "python_in_transition" "Python stacks caught in the middle of a call",
+    PythonTooEarly "python_too_early" "Python stacks from before the interpreter was found",
+    PythonUnnamed "python_unnamed" "Python stacks with a function that could not be named",
+    NativeTruncated "native_truncated" "native stacks too deep to keep whole",
+    NativeShed "native_shed" "native stacks left out as the ring buffer was nearly full",
+    UnwindFailed "unwind_failed" "native stacks that did not reach their root",
 }
 
 #[derive(Clone, Debug, Default)]

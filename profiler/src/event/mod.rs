@@ -54,6 +54,8 @@ pub struct Exec<'a> {
     pub cpu_time: u64,
     /// Stands for the executable in hints to the kernel.
     pub executable: u64,
+    /// A process in the same cgroups, of which to ask if this one is gone too soon.
+    pub peer: Option<u32>,
     /// The start of the arguments, each ended by a NUL.
     pub arguments: &'a [u8],
 }

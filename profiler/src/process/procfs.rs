@@ -61,6 +61,19 @@ pub fn directory(pid: u32) -> String {
     others.find(is_alive).unwrap_or(own)
 }
 
+/// The text of `/proc/PID/cgroup`. On its way out a process is shown in v1's roots, which is untrue.
+pub fn cgroups(pid: u32) -> Option<String> {
+    let text = fs::read(format!("{}/cgroup", directory(pid))).ok()?;
+    let has_memory = status_field(directory(pid).trim_start_matches("/proc/"), "VmSize").is_some();
+    has_memory.then(|| String::from_utf8_lossy(&text).into_owned())
+}
+
+/// Whether looking into the process is denied.
+pub fn is_closed(pid: u32) -> bool {
+    File::open(format!("/proc/{pid}/maps"))
+        .is_err_and(|it| it.kind() == io::ErrorKind::PermissionDenied)
+}
+
 /// The start of the arguments, each ended by a NUL.
 pub fn arguments(pid: u32) -> Vec<u8> {
     let mut arguments = Vec::new();

@@ -9,8 +9,11 @@ use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, Stat, StatxFlags};
+use rustix::io::Errno;
 
 use super::procfs;
+
+const MAX_LISTED: usize = 16 * 1024;
 
 pub struct Root {
     directory: OwnedFd,
@@ -19,17 +22,31 @@ pub struct Root {
 }
 
 impl Root {
+    #[cfg(test)]
+    pub fn of_directory(path: &std::path::Path) -> Self {
+        Self { directory: File::open(path).unwrap().into(), id: 0 }
+    }
+
     /// Finds a regular file, without opening it.
     pub fn find(&self, path: &[u8]) -> io::Result<FoundFile> {
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        FoundFile::new(self.open(path, OFlags::PATH)?)
+    }
+
+    /// The names in a directory, or none if it cannot be read.
+    pub fn list(&self, path: &str) -> Vec<String> {
+        let entries = self.open(path.as_bytes(), OFlags::DIRECTORY).and_then(rustix::fs::Dir::new);
+        let entries = entries.into_iter().flatten().map_while(Result::ok).take(MAX_LISTED);
+        let names = entries.filter_map(|entry| Some(entry.file_name().to_str().ok()?.to_owned()));
+        names.filter(|name| name != "." && name != "..").collect()
+    }
+
+    fn open(&self, path: &[u8], flags: OFlags) -> rustix::io::Result<OwnedFd> {
         let rules = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        let path = OsStr::from_bytes(path);
+        let (path, flags) = (OsStr::from_bytes(path), flags | OFlags::CLOEXEC);
         let open = || rustix::fs::openat2(&self.directory, path, flags, Mode::empty(), rules);
         // The kernel gives up if anything on the machine is renamed while it follows a `..`.
-        let settled = std::iter::repeat_with(open)
-            .take(8)
-            .find(|result| !matches!(result, Err(rustix::io::Errno::AGAIN)));
-        FoundFile::new(settled.unwrap_or(Err(rustix::io::Errno::AGAIN))?)
+        let mut attempts = std::iter::repeat_with(open).take(8);
+        attempts.find(|result| !matches!(result, Err(Errno::AGAIN))).unwrap_or(Err(Errno::AGAIN))
     }
 }
 

@@ -19,6 +19,7 @@ pub struct LabelsId(u32);
 /// Whose a sample is.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels {
+    pub container: Option<Arc<str>>,
     pub process: Option<(u32, Arc<str>)>,
     pub thread: Option<(u32, Arc<str>)>,
 }
@@ -27,7 +28,10 @@ impl Labels {
     /// The frames that stand for the labels at the root of a stack.
     pub fn roots(&self) -> impl Iterator<Item = String> {
         let process = self.process.iter().map(|(pid, name)| format!("process {pid} {name}"));
-        process.chain(self.thread.iter().map(|(tid, name)| format!("thread {tid} {name}")))
+        let container = self.container.iter().map(|name| format!("container {name}"));
+        container
+            .chain(process)
+            .chain(self.thread.iter().map(|(tid, name)| format!("thread {tid} {name}")))
     }
 }
 

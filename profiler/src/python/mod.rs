@@ -12,4 +12,4 @@ mod tests;
 
 pub use code::Code;
 pub use paths::ShortPaths;
-pub use runtime::{Runtimes, Walkable};
+pub use runtime::{Runtime, Runtimes, Walkable};

@@ -44,14 +44,9 @@ impl Runtimes {
 
     /// The first interpreter in `space`. A program with one linked in comes before any library.
     pub fn find(&mut self, space: &AddressSpace) -> Option<Runtime> {
-        let mut holder = None;
-        for mapping in space.iter() {
-            if mapping.file.as_ref().is_some_and(|file| self.is_interpreter(file)) {
-                holder = Some(mapping);
-                break;
-            }
-        }
-        let holder = holder?;
+        let mut mappings = space.iter();
+        let holder =
+            mappings.find(|it| it.file.as_ref().is_some_and(|file| self.is_interpreter(file)))?;
         let contents = |mapping: &Mapping| self.contents.get(mapping.file.as_ref()?.elf.id);
         // Copies of variables are in the executable, which lies below the libraries.
         let variable = |pick: fn(&Contents) -> Option<u64>| {

@@ -19,6 +19,7 @@ pub struct Followed {
     pub since: u64,
     pub phase: Phase,
     pub name: Arc<str>,
+    pub container: Option<Arc<str>>,
     pub root: Option<Arc<Root>>,
     /// Until the process runs Python, only an interpreter's file is open.
     pub space: AddressSpace,
@@ -50,6 +51,8 @@ pub enum Phase {
 #[derive(Default)]
 pub struct Newborn {
     pub executable: u64,
+    /// See [`crate::event::Exec::peer`].
+    pub peer: Option<u32>,
     /// They are reported only if it does run Python.
     pub samples: Vec<OwnedSample>,
     pub bytes: usize,
@@ -98,6 +101,13 @@ impl Followed {
         !std::mem::replace(&mut self.is_counted, true)
     }
 
+    /// Whether only `/proc` could tell that it runs Python.
+    pub fn is_undecided(&self) -> bool {
+        self.python.is_none()
+            && self.phase == Phase::Running
+            && (self.newborn.is_none() || self.space_is_stale)
+    }
+
     pub fn has_exited(&self) -> bool {
         matches!(self.phase, Phase::Exited { .. })
     }
@@ -108,6 +118,7 @@ impl Followed {
             pid,
             since: time,
             name: self.name.clone(),
+            container: self.container.clone(),
             root: self.root.clone(),
             space: self.space.clone(),
             space_is_stale: self.space_is_stale,

@@ -24,16 +24,7 @@ pub use report::{HotLine, Report};
 
 use crate::profile::Profile;
 use crate::stack::Shown;
-
-/// Descendants, present and future, are always included. Only those that run Python are reported.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// Every process in pyebpf's PID namespace and below.
-    All,
-    Pids(Vec<u32>),
-    /// What this process starts from now on.
-    Children,
-}
+use crate::target::Target;
 
 #[derive(Clone, Debug)]
 pub struct Options {

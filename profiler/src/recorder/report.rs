@@ -30,3 +30,15 @@ pub struct HotLine {
     /// How many of those were in each library, or in `kernel`. Most first.
     pub beneath: Vec<(Arc<str>, u64)>,
 }
+
+impl Report {
+    pub fn sampled_time(&self) -> Duration {
+        Duration::from_secs_f64(self.samples as f64 / f64::from(self.rate))
+    }
+
+    /// The share of the CPU time that was sampled. Chance can put a few samples too many.
+    pub fn coverage(&self) -> Option<f64> {
+        (!self.cpu_time.is_zero())
+            .then(|| self.sampled_time().div_duration_f64(self.cpu_time).min(1.0))
+    }
+}

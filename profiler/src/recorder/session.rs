@@ -12,11 +12,12 @@ use super::namer::Namer;
 use super::report::{HotLine, Report};
 use super::sampler::Sampler;
 use super::tracker::Tracker;
-use super::{Options, Shared, Target};
+use super::{Options, Shared};
 use crate::capture::{self, Capture};
 use crate::event::Loss;
 use crate::process::procfs;
 use crate::profile::Profile;
+use crate::target::{Scope, Target};
 
 /// The ring buffer wakes the thread sooner when it fills.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(200);
@@ -39,11 +40,16 @@ impl<'a> Session<'a> {
         procfs::check_namespace()?;
         let (capture, control) = Capture::open(&capture::Options {
             rate: options.rate,
-            follow_all: *target == Target::All,
+            follow_all: target.is_machine_wide(),
+            sees_others: match target {
+                Target::Pids(pids) => pids.iter().any(|&pid| procfs::is_closed(pid)),
+                _ => target.is_machine_wide(),
+            },
             allow_unsafe_kernel: options.allow_unsafe_kernel,
         })?;
         let (batches, to_name) = mpsc::sync_channel(QUEUED_BATCHES);
-        let mut tracker = Tracker::new(target, control, Sampler::new(&options, batches));
+        let mut tracker =
+            Tracker::new(target, Scope::new(target)?, control, Sampler::new(&options, batches));
         let rate = options.rate;
         let name = move || Namer::new(options).run(to_name);
         let namer = thread::Builder::new().name("pyebpf-namer".into()).spawn(name)?;

@@ -6,8 +6,8 @@ use rustc_hash::FxHashSet;
 use super::{SECOND, Tracker};
 use crate::event;
 use crate::process::{name, procfs};
-use crate::recorder::Target;
 use crate::recorder::followed::{Followed, Phase};
+use crate::target::{Membership, Target};
 
 /// How often every process is checked, in calls of [`Tracker::tidy`].
 const CENSUS_INTERVAL: u64 = 10;
@@ -18,7 +18,7 @@ impl Tracker {
     /// Takes on the processes that run already. The kernel must be reporting new ones by now.
     pub fn adopt_running(&mut self, target: &Target) {
         match target {
-            Target::All => self.adopt_all(),
+            Target::All | Target::Container(_) | Target::Cgroup(_) => self.adopt_all(),
             Target::Pids(pids) => self.adopt_trees(pids),
             Target::Children => self.follow_and_adopt(std::process::id()),
         }
@@ -35,8 +35,7 @@ impl Tracker {
         for _ in 0..MAX_ROUNDS {
             let found_before = self.python_processes;
             for pid in procfs::pids() {
-                if seen.insert(pid) && self.processes.get(&pid).is_none_or(|it| it.python.is_none())
-                {
+                if seen.insert(pid) && self.processes.get(&pid).is_none_or(Followed::is_undecided) {
                     self.adopt(pid);
                 }
             }
@@ -69,8 +68,11 @@ impl Tracker {
     }
 
     pub(super) fn adopt(&mut self, pid: u32) {
-        self.retire(pid);
         let time = event::now();
+        if self.is_outside(pid) {
+            return;
+        }
+        self.retire(pid);
         let mut process = Followed { pid, root: self.roots.of(pid), ..Followed::default() };
         self.rescan(&mut process);
         self.recognise(&mut process, time);
@@ -79,6 +81,10 @@ impl Tracker {
         }
         process.name = name::from_arguments(&procfs::arguments(pid)).into();
         self.processes.insert(pid, process);
+    }
+
+    fn is_outside(&mut self, pid: u32) -> bool {
+        self.scope.is_narrow() && self.scope.membership(pid, None) == Membership::Outside
     }
 
     /// Lets go of what is no longer needed, and makes up for events that were lost.
@@ -110,10 +116,16 @@ impl Tracker {
                     if now > process.since + HINTED_PROBATION_NS {
                         tracker.end_probation(process);
                     }
+                    if process.python.is_some() && tracker.is_outside(pid) {
+                        process.cpu.note(procfs::cpu_time(pid).unwrap_or(0));
+                        tracker.exclude(process, now);
+                    }
                 }),
             }
         }
-        if std::mem::take(&mut self.may_have_missed_python) {
+        // Nothing reports that a running process was moved to another cgroup.
+        if std::mem::take(&mut self.may_have_missed_python) || (is_census && self.scope.is_narrow())
+        {
             self.look_for_python();
         }
         self.sampler.tidy();
@@ -123,7 +135,7 @@ impl Tracker {
         if self.follow_all {
             return self.adopt_all();
         }
-        let others = self.processes.values().filter(|it| it.python.is_none() && !it.has_exited());
+        let others = self.processes.values().filter(|process| process.is_undecided());
         for pid in others.map(|process| process.pid).collect::<Vec<_>>() {
             self.adopt(pid);
         }

@@ -2,7 +2,7 @@
 
 use super::{SECOND, Tracker};
 use crate::event::{Event, Exec, Loss, OwnedSample, Region, Sample};
-use crate::process::{AddressSpace, name};
+use crate::process::{AddressSpace, name, procfs};
 use crate::python::Code;
 use crate::recorder::followed::{CpuAccount, Followed, Newborn, Phase};
 
@@ -80,7 +80,16 @@ impl Tracker {
             process.cpu = CpuAccount { start: None, latest: exec.cpu_time };
             (process.since, process.phase) = (exec.time, Phase::Running);
             process.name = name::from_arguments(exec.arguments).into();
-            process.newborn = Some(Newborn { executable: exec.executable, ..Newborn::default() });
+            process.newborn = Some(Newborn {
+                executable: exec.executable,
+                peer: exec.peer,
+                ..Newborn::default()
+            });
+            if process.root.is_none() {
+                // It is gone already. Files are checked by inode, so a wrong root finds none.
+                process.root = exec.peer.and_then(|peer| tracker.roots.of(peer));
+                tracker.find_files_again(process);
+            }
             tracker.recognise(process, exec.time);
         });
     }
@@ -136,7 +145,8 @@ impl Tracker {
             Some(false) => {}
         }
         let Some(process) = self.processes.get_mut(&pid) else {
-            return self.losses.add(Loss::UnknownProcess, u64::from(!sample.python.is_empty()));
+            let is_lost = !sample.python.is_empty() && !procfs::exists(pid);
+            return self.losses.add(Loss::UnknownProcess, is_lost.into());
         };
         if time < process.since {
             // It belongs to the program that ran before.
@@ -153,6 +163,9 @@ impl Tracker {
             newborn.bytes += sample.size();
             self.waiting_bytes += sample.size();
             newborn.samples.push(sample);
+        } else if process.phase == Phase::Running {
+            // It inherited being sampled from a parent that has turned out to be no target.
+            self.control.follow(pid, time);
         }
     }
 }

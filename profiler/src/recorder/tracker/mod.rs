@@ -13,18 +13,19 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::Target;
 use super::followed::{Followed, Newborn};
 use super::sampler::Sampler;
 use crate::capture::Control;
 use crate::event::Losses;
 use crate::process::{Files, Roots, procfs};
 use crate::python::Runtimes;
+use crate::target::{Scope, Target};
 
 const SECOND: u64 = 1_000_000_000;
 
 pub struct Tracker {
     follow_all: bool,
+    scope: Scope,
     processes: FxHashMap<u32, Followed>,
     control: Control,
     files: Files,
@@ -44,10 +45,11 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(target: &Target, control: Control, sampler: Sampler) -> Self {
+    pub fn new(target: &Target, scope: Scope, control: Control, sampler: Sampler) -> Self {
         let mut roots = Roots::default();
         Self {
-            follow_all: *target == Target::All,
+            follow_all: target.is_machine_wide(),
+            scope,
             processes: FxHashMap::default(),
             control,
             files: Files::new(roots.of(std::process::id())),

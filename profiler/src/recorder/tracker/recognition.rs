@@ -5,7 +5,9 @@ use pyebpf_common::control::PROBATION_NS;
 use super::Tracker;
 use crate::event::{self, Loss, Region};
 use crate::process::{AddressSpace, Mapping, procfs};
+use crate::python::Runtime;
 use crate::recorder::followed::{Followed, Python};
+use crate::target::Membership;
 
 const MAX_UNREADABLE_KINDS: usize = 32;
 
@@ -20,6 +22,12 @@ impl Tracker {
         is_interpreter
     }
 
+    pub(super) fn find_files_again(&mut self, process: &mut Followed) {
+        for mapping in process.space.clone().iter().filter(|mapping| mapping.file.is_none()) {
+            self.add_mapping(process, mapping.region.clone());
+        }
+    }
+
     /// Reads the mappings from `/proc`, unless the process is gone.
     pub(super) fn rescan(&mut self, process: &mut Followed) {
         (process.scanned, process.space_is_stale) = (event::now(), false);
@@ -32,33 +40,57 @@ impl Tracker {
         }
     }
 
+    fn find_runtime(&mut self, process: &mut Followed) -> Option<Runtime> {
+        process.space.iter().find(|mapping| mapping.file.is_some())?;
+        // The executable may have copies of the interpreter's variables.
+        for Mapping { region, .. } in process.space.clone().iter().filter(|it| it.file.is_none()) {
+            let file = self.files.open(process.pid, process.root.as_deref(), region);
+            process.space.insert(Mapping::new(region.clone(), file));
+        }
+        self.runtimes.find(&process.space)
+    }
+
+    /// Stops sampling a process that is no part of the target, and lets go of its files.
+    pub(super) fn exclude(&mut self, process: &mut Followed, time: u64) {
+        self.control.follow(process.pid, time);
+        self.end_probation(process);
+        self.settled_cpu_time += std::mem::take(&mut process.cpu).charged();
+        (process.python, process.space, process.space_is_stale) =
+            (None, AddressSpace::default(), true);
+    }
+
     /// Starts to report `process` if it had an interpreter at `time`.
     pub(super) fn recognise(&mut self, process: &mut Followed, time: u64) {
         if process.space_is_stale {
             self.rescan(process);
         }
-        if process.space.iter().all(|mapping| mapping.file.is_none()) {
-            return;
-        }
-        for Mapping { region, .. } in process.space.clone().iter().filter(|it| it.file.is_none()) {
-            let file = self.files.open(process.pid, process.root.as_deref(), region);
-            process.space.insert(Mapping::new(region.clone(), file));
-        }
-        let Some(runtime) = self.runtimes.find(&process.space) else { return };
+        let Some(runtime) = self.find_runtime(process) else { return };
         let walkable = runtime.walkable.and_then(|mut walkable| {
             let number = self.control.register(&walkable.layout);
             walkable.interpreter.layout =
                 number.ok_or("too many kinds of interpreter are running")?;
             Ok(walkable)
         });
+        let mut python = Python { file: runtime.file.elf.id, walkable: walkable.ok(), eval: None };
+        // The kernel hears first, as what follows takes a while.
+        self.control.sample(process.pid, time, python.interpreter());
+        let peer = process.newborn.as_ref().and_then(|newborn| newborn.peer);
+        match self.scope.membership(process.pid, peer) {
+            Membership::Inside { container } => process.container = container,
+            membership => {
+                let waiting = process.newborn.as_ref().map_or(0, |newborn| newborn.samples.len());
+                self.losses.add(
+                    Loss::UnknownProcess,
+                    if membership == Membership::Unknown { waiting as u64 } else { 0 },
+                );
+                return self.exclude(process, time);
+            }
+        }
         if let Err(reason) = walkable
             && self.unreadable.len() < MAX_UNREADABLE_KINDS
         {
             self.unreadable.entry((runtime.title, reason)).or_insert(process.pid);
         }
-        let mut python = Python { file: runtime.file.elf.id, walkable: walkable.ok(), eval: None };
-        // The kernel hears first, as reading the unwind tables takes a while.
-        self.control.sample(process.pid, time, python.interpreter());
         python.eval =
             runtime.eval.map(|eval| self.sampler.unwinder.eval_loop(&runtime.file, &eval));
         process.python = Some(python);
