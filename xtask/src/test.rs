@@ -1,9 +1,10 @@
 //! `cargo xtask test`: installs what the tests need, then runs every test in the workspace.
 //!
 //! The end-to-end tests in `tests/` run as root. They find the binary in `PYEBPF_BIN`, and what is
-//! installed for them in `PYEBPF_TEST_ENV`: `venv/`, `pythons/` and `musl/`.
+//! installed for them in `PYEBPF_TEST_ENV`: `venv/`, `pythons/`, `musl/` and `containers/`.
 
 mod conda;
+mod containers;
 mod made;
 mod musl;
 
@@ -67,6 +68,7 @@ fn set_up(environment: &Path) -> Result<()> {
     venv::prepare(&environment.join("venv"), "tests/requirements.txt")?;
     conda::prepare(environment);
     musl::prepare(environment);
+    containers::prepare(environment);
     Ok(())
 }
 
