@@ -12,6 +12,7 @@
 //! | `PYEBPF_TEST_ONLY` | the only versions to test on, such as `2.7,3.14t` | all |
 //! | `CI` | if set, a missing interpreter or program is a failure | |
 
+pub mod containers;
 mod flamegraph;
 mod folded;
 mod frame;
