@@ -94,8 +94,11 @@ fn a_throw_through_yield_from_keeps_its_callers() {
                 let is_throw = |frame: &Frame| python.stripped || frame.name.contains("throw");
                 let Some(inner) = stack.position("inner") else { return false };
                 let after_drive = stack.position("drive").map_or(0, |drive| drive + 1);
-                stack.frames[after_drive..inner].iter().any(is_throw)
-                    && python.may_be_eval_loop(&stack.frames[inner - 1])
+                let mut native =
+                    stack.frames[after_drive..inner].iter().filter(|it| it.kind == Kind::Native);
+                // No eval loop runs the delegating generators, so they may be on either side of it.
+                native.next_back().is_some_and(|last| python.may_be_eval_loop(last))
+                    && native.any(is_throw)
             });
         },
     );
