@@ -9,6 +9,8 @@ use std::time::Instant;
 use pyebpf_tests::{DEADLINE, PidNamespace, Process, Puppet, Scratch, Stack};
 use pyebpf_tests::{any_python, venv_program};
 
+use crate::short_lives;
+
 fn record_all(scratch: &Scratch, namespace: &PidNamespace) -> Process {
     namespace.spawn(&mut scratch.pyebpf("--all -r 4999 -o out.folded")).sampling()
 }
@@ -78,6 +80,36 @@ fn all_shows_the_handlers_of_every_gunicorn_worker() {
         });
     }
     profile.under("archive", 1).assert_share(0.8, Stack::is_in_libz);
+}
+
+#[test]
+fn workers_that_gunicorn_keeps_replacing_are_sampled_and_named() {
+    let scratch = Scratch::new();
+    let namespace = PidNamespace::new(&scratch);
+    let pyebpf = namespace.spawn(&mut scratch.pyebpf(short_lives::FLAGS)).sampling();
+    let mut command = scratch.command(&any_python().workload("charged.py"));
+    command.arg(venv_program("gunicorn")).args([
+        "--config",
+        "python:webapp_config",
+        "--pid",
+        "pid",
+    ]);
+    let gunicorn =
+        namespace.spawn(command.args(["--workers", "2", "--max-requests", "50", "webapp:app"]));
+    let port = gunicorn.wait_for_report("port", 0).parse().unwrap();
+    let workers: BTreeSet<_> = (0..300).map(|_| get(port, "brief")).collect();
+    namespace.spawn(&mut scratch.command(&["sh", "-c", "kill $(cat pid)"])).wait().exited(0);
+    let output = gunicorn.wait().exited(0);
+    pyebpf.interrupt().exited(0);
+
+    assert!(workers.len() >= 6, "{workers:?}");
+    short_lives::assert_covers(&scratch, output.reported("charged"));
+    let named = scratch.profile("out.folded").under("brief", 1);
+    assert_eq!(named.pids(), workers);
+    let seconds: f64 = output.reports::<f64>("brief").iter().sum();
+    let share = named.samples() as f64 / short_lives::RATE / seconds;
+    println!("named {share:.4} of {seconds} s");
+    assert!(share >= 0.98, "only {share:.4} of the handler's time has its name");
 }
 
 /// Sends requests side by side until each worker has served a few, and returns the workers' pids.

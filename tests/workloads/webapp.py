@@ -24,3 +24,9 @@ def archive():
 
 
 rig.report("worker", os.getpid())
+
+
+@app.route("/brief")
+def brief():
+    rig.report("brief", rig.burn(0.015))
+    return str(os.getpid())

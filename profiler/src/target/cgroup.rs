@@ -66,7 +66,11 @@ pub fn resolve(given: &str) -> Result<String, Problem> {
     };
     let relative = given.trim_matches('/');
     let candidates = match path_of_directory(given, !is_v2) {
-        Some(path) => vec![path],
+        // Where there are several hierarchies, the directory may leave out which.
+        Some(path) => [path_of_directory(given, false), Some(path).filter(|it| it != "/")]
+            .into_iter()
+            .flatten()
+            .collect(),
         None => vec![format!("/{relative}"), format!("/system.slice/{relative}")],
     };
     let exists = |path: &String| {
