@@ -7,13 +7,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use nix::errno::Errno;
+use nix::libc;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 use crate::command::CommandExt;
 
 /// Bounds a wait for something that should come at once, so that a hang is an error.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Child {
     process: process::Child,
@@ -62,6 +64,14 @@ impl Child {
             RecvTimeoutError::Timeout => Ok(()),
             RecvTimeoutError::Disconnected => Err(self.error("ended early")),
         }
+    }
+
+    /// Does what Ctrl-C does.
+    pub fn interrupt(&self) -> Result<()> {
+        // SAFETY: the call touches no memory. The pid is the child's until we reap it.
+        let result = unsafe { libc::kill(self.pid().try_into()?, libc::SIGINT) };
+        Errno::result(result).with_context(|| format!("cannot interrupt `{}`", self.command))?;
+        Ok(())
     }
 
     /// Waits for a successful exit. Returns the CPU time of all its threads and waited-for children.

@@ -11,6 +11,7 @@ mod folded;
 mod meter;
 mod profiler;
 mod roots;
+mod scale;
 mod summary;
 mod workload;
 
@@ -40,14 +41,19 @@ pub struct Options {
     /// The built pyebpf. Given when the job starts itself again as root, its set-up done
     #[arg(long, hide = true)]
     prepared: Option<PathBuf>,
+    /// Given when the job starts itself again in a PID namespace of its own
+    #[arg(long, hide = true)]
+    isolated: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Section {
     /// CPU time for one sample, beside py-spy
     Cost,
     /// The share of native stacks that reach their root
     Roots,
+    /// Memory, descriptors and start-up time among many processes
+    Scale,
 }
 
 /// What every section works with.
@@ -88,6 +94,9 @@ pub fn run(options: &Options) -> Result<()> {
         [] => clap::ValueEnum::value_variants(),
         chosen => chosen,
     };
+    if sections.contains(&Section::Scale) && !options.isolated {
+        return scale::isolate();
+    }
     measure(&bench, sections)
 }
 
@@ -98,6 +107,7 @@ fn measure(bench: &Bench, sections: &[Section]) -> Result<()> {
         verdicts.extend(match section {
             Section::Cost => cost::run(bench)?,
             Section::Roots => roots::run(bench)?,
+            Section::Scale => scale::run(bench)?,
         });
     }
 

@@ -29,6 +29,12 @@ impl Workload {
         Self { name: "C libraries".into(), script: "native_mix.py", args: Vec::new() }
     }
 
+    /// Sleeps, after it has mapped a file named `marker` as code.
+    pub fn idle(marker: Option<&str>) -> Self {
+        let args = Vec::from_iter(marker.map(str::to_owned));
+        Self { name: "Idle".into(), script: "idle.py", args }
+    }
+
     pub fn start(&self, bench: &Bench) -> Result<Child> {
         let mut python = Command::new(&bench.python);
         python.arg(workspace::root().join("xtask/workloads").join(self.script)).args(&self.args);

@@ -1,0 +1,172 @@
+//! What many processes cost under `--all`: memory and descriptors after thousands of short ones,
+//! and the time that idle ones add to the start.
+
+use std::path::PathBuf;
+use std::process::{self, Command};
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::child::{Child, PATIENCE};
+use super::summary::Summary;
+use super::workload::Workload;
+use super::{Bench, Verdict, meter};
+use crate::command::CommandExt;
+use crate::workspace;
+
+const FIRST: u32 = 500;
+const ALL: u32 = 5_000;
+/// Each sampled process adds its name and its stacks to the profile, so memory cannot stay level.
+const TOLERATED_BYTES_EACH: f64 = 1024.0;
+/// A reading can catch a few files that are open for a moment.
+const TOLERATED_DESCRIPTORS: usize = 4;
+/// A profiler that follows fewer of the short processes is small for the wrong reason.
+const LEAST_SEEN_SHARE: f64 = 0.98;
+const IDLE: u64 = 300;
+const TARGET_ADDED_MS: f64 = 1000.0;
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+/// Starts this job again as the first process of a PID namespace, where `--all` sees only ours.
+pub fn isolate() -> Result<()> {
+    let mut again = Command::new("unshare");
+    again.args(["--pid", "--fork", "--mount-proc", "--kill-child"]).arg(workspace::xtask()?);
+    again.args(["bench", "--isolated"]).args(env::args_os().skip(2)).replace_process()
+}
+
+pub fn run(bench: &Bench) -> Result<Vec<Verdict>> {
+    ensure!(process::id() == 1, "this section needs a PID namespace of its own");
+    let mut verdicts = short_processes(bench)?;
+    verdicts.push(idle_processes(bench)?);
+    Ok(verdicts)
+}
+
+fn short_processes(bench: &Bench) -> Result<Vec<Verdict>> {
+    let mut pyebpf = Pyebpf::start(bench)?;
+    let mut run_more = |count: u32| {
+        eprintln!("scale: {count} short processes");
+        for _ in 0..count {
+            Command::new(&bench.python).args(["-I", "-S", "-c", "pass"]).run()?;
+        }
+        pyebpf.footprint(bench, &format!("after-{count}-more"))
+    };
+    let (first, last) = (run_more(FIRST)?, run_more(ALL - FIRST)?);
+    let Counts { processes, samples } = pyebpf.stop()?;
+    ensure!(
+        processes as f64 >= LEAST_SEEN_SHARE * f64::from(ALL),
+        "pyebpf saw only {processes} of {ALL} short processes, so its memory says nothing"
+    );
+
+    println!("\n## After many short processes\n");
+    println!("One run, in which pyebpf took {samples} samples and saw {processes} processes.\n");
+    println!("| Processes | Anonymous resident memory, KiB | Open descriptors |\n|---|---|---|");
+    for (count, Footprint { kibibytes, descriptors }) in [(FIRST, &first), (ALL, &last)] {
+        println!("| {count} | {kibibytes} | {descriptors} |");
+    }
+    let bytes_each = (last.kibibytes - first.kibibytes) * 1024.0 / f64::from(ALL - FIRST);
+    let span = format!("From {FIRST} to {ALL} short processes");
+    Ok(vec![
+        Verdict {
+            target: format!("{span}, memory grows by at most {TOLERATED_BYTES_EACH} bytes each"),
+            measured: format!("{bytes_each:.0} bytes"),
+            met: bytes_each <= TOLERATED_BYTES_EACH,
+        },
+        Verdict {
+            target: format!("{span}, at most {TOLERATED_DESCRIPTORS} more descriptors are open"),
+            measured: format!("{} to {}", first.descriptors, last.descriptors),
+            met: last.descriptors <= first.descriptors + TOLERATED_DESCRIPTORS,
+        },
+    ])
+}
+
+fn idle_processes(bench: &Bench) -> Result<Verdict> {
+    let (alone, among) = (start_times(bench, 0)?, start_times(bench, IDLE)?);
+    println!("\n## Start among idle processes\n");
+    println!("From exec to `Sampling`. Median (least to most) of {} runs.\n", bench.rounds);
+    println!("| Idle Python processes | Start, ms |\n|---|---|");
+    println!("| 0 | {alone:.0} |\n| {IDLE} | {among:.0} |");
+    let added = among.median - alone.median;
+    Ok(Verdict {
+        target: format!("{IDLE} idle processes add less than {TARGET_ADDED_MS} ms to the start"),
+        measured: format!("{added:.0} ms"),
+        met: added < TARGET_ADDED_MS,
+    })
+}
+
+/// In milliseconds, while `idle` Python processes sleep.
+fn start_times(bench: &Bench, idle: u64) -> Result<Summary> {
+    eprintln!("scale: start among {idle} idle processes");
+    let _sleepers: Vec<Child> =
+        (0..idle).map(|_| Workload::idle(None).start(bench)).collect::<Result<_>>()?;
+    let once = |_| {
+        let began = Instant::now();
+        let pyebpf = Pyebpf::start(bench)?;
+        let time = began.elapsed();
+        let found = pyebpf.stop()?.processes;
+        ensure!(found == idle, "pyebpf found {found} Python processes where {idle} run");
+        Ok(time.as_secs_f64() * 1e3)
+    };
+    Ok(Summary::of((0..bench.rounds).map(once).collect::<Result<Vec<_>>>()?))
+}
+
+struct Footprint {
+    /// Anonymous and resident.
+    kibibytes: f64,
+    descriptors: usize,
+}
+
+struct Counts {
+    processes: u64,
+    samples: u64,
+}
+
+/// A running `pyebpf --all`, at its default rate.
+struct Pyebpf {
+    child: Child,
+    directory: TempDir,
+}
+
+impl Pyebpf {
+    fn start(bench: &Bench) -> Result<Self> {
+        let directory = tempfile::tempdir().context("cannot make a temporary directory")?;
+        let mut command = Command::new(&bench.pyebpf);
+        command.args(["--all", "-o"]).arg(directory.path().join("profile.folded"));
+        command.arg("--summary").arg(directory.path().join("summary.json"));
+        Ok(Self { child: Child::start(command, "Sampling ")?, directory })
+    }
+
+    /// Reads it once pyebpf has dealt with every earlier process. Events are handled in order, so
+    /// that is when it has opened the file `marker`, which one more process maps.
+    fn footprint(&mut self, bench: &Bench, marker: &str) -> Result<Footprint> {
+        let _last = Workload::idle(Some(marker)).start(bench)?;
+        let deadline = Instant::now() + PATIENCE;
+        while !self.open_files()?.iter().any(|file| file.to_string_lossy().contains(marker)) {
+            ensure!(Instant::now() < deadline, "pyebpf did not catch up in {PATIENCE:?}");
+            self.child.run_until(Instant::now() + POLL_INTERVAL)?;
+        }
+        let path = format!("/proc/{}/status", self.child.pid());
+        let status = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
+        let kibibytes = meter::field(&status, "RssAnon")
+            .and_then(|size| size.strip_suffix(" kB")?.parse().ok())
+            .with_context(|| format!("{path} has no RssAnon"))?;
+        Ok(Footprint { kibibytes, descriptors: self.open_files()?.len() })
+    }
+
+    fn open_files(&self) -> Result<Vec<PathBuf>> {
+        let path = format!("/proc/{}/fd", self.child.pid());
+        let entries = fs::read_dir(&path).with_context(|| format!("cannot list {path}"))?;
+        // A descriptor may close meanwhile.
+        Ok(entries.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect())
+    }
+
+    fn stop(self) -> Result<Counts> {
+        self.child.interrupt()?;
+        self.child.finish()?;
+        let summary = fs::read(self.directory.path().join("summary.json"));
+        let summary: Value = serde_json::from_slice(&summary.context("cannot read the summary")?)?;
+        let count = |key| summary[key].as_u64().with_context(|| format!("no {key} in {summary}"));
+        Ok(Counts { processes: count("python_processes")?, samples: count("samples")? })
+    }
+}
