@@ -104,6 +104,12 @@ pub struct Record {
     /// Show no line numbers
     #[arg(long, help_heading = "Output")]
     pub nolineno: bool,
+    /// Show native frames' source files and lines, where there is DWARF data
+    #[arg(long, help_heading = "Output")]
+    pub native_lines: bool,
+    /// Fetch missing debug files from the servers in DEBUGINFOD_URLS
+    #[arg(long, help_heading = "Output")]
+    pub debuginfod: bool,
     /// Show whole paths, not just the part below the import root
     #[arg(long, help_heading = "Output")]
     pub full_filenames: bool,

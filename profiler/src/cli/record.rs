@@ -171,6 +171,8 @@ fn options(args: &Record, target: &Target) -> Options {
             _ => Lines::Executing,
         },
         full_paths: args.full_filenames,
+        native_lines: args.native_lines,
+        debuginfod: args.debuginfod,
     }
 }
 

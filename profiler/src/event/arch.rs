@@ -6,9 +6,11 @@ compile_error!("pyebpf runs on x86-64 Linux");
 use pyebpf_common::records::RawRegisters;
 
 pub const ELF_MACHINE: u16 = object::elf::EM_X86_64;
+pub const RELATIVE_RELOCATION: u32 = object::elf::R_X86_64_RELATIVE;
 
 /// Registers are numbered as DWARF does.
 pub const REGISTER_COUNT: usize = 17;
+pub const FRAME_POINTER: u16 = 6;
 pub const STACK_POINTER: u16 = 7;
 pub const RETURN_ADDRESS: u16 = 16;
 /// One bit for each register that a call leaves as it was.
@@ -42,6 +44,22 @@ pub fn jump_targets(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
     code.windows(2).enumerate().filter_map(move |(index, bytes)| match bytes {
         [0xe9, _] => relative_target(code, index + 1, address),
         [0x0f, 0x80..=0x8f] => relative_target(code, index + 2, address),
+        _ => None,
+    })
+}
+
+/// What may be the targets of the direct calls in `code`.
+pub fn call_targets(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
+    memchr::memchr_iter(0xe8, code)
+        .filter_map(move |index| relative_target(code, index + 1, address))
+}
+
+/// Where each `lea register, [rip + distance]` in `code` ends, and the address that it loads.
+pub fn loaded_addresses(code: &[u8], address: u64) -> impl Iterator<Item = (usize, u64)> {
+    code.windows(3).enumerate().filter_map(move |(index, bytes)| match bytes {
+        [0x48 | 0x4c, 0x8d, operands] if operands & 0xc7 == 5 => {
+            Some((index + 7, relative_target(code, index + 3, address)?))
+        }
         _ => None,
     })
 }

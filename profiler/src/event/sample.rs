@@ -30,10 +30,6 @@ impl StackCopy<'_> {
         let in_hole = self.holes.iter().any(|hole| offset < hole.end && offset + 8 > hole.start);
         (!in_hole).then_some(u64::from_ne_bytes(word))
     }
-
-    pub fn end(&self) -> u64 {
-        self.start.wrapping_add(self.bytes.len() as u64)
-    }
 }
 
 /// A sample that has to wait until more is known of its process.

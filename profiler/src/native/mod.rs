@@ -1,13 +1,21 @@
 //! Unwinds C stacks, and names the code in them.
 
+pub mod cython;
+mod debug_files;
 mod demangle;
+mod gaps;
+mod instructions;
 mod kernel;
+mod perf_map;
 mod rule;
 mod sealed;
 mod symbols;
 mod tables;
 mod unwind;
 
+pub use debug_files::check_debuginfod;
+pub use instructions::{CodeInFile, EvalLoop, Place};
 pub use kernel::KernelSymbols;
-pub use symbols::Symbols;
-pub use unwind::{EvalLoop, Place, Unwinder};
+pub use perf_map::PerfMaps;
+pub use symbols::{Depth, Function, Symbols};
+pub use unwind::{Program, Unwinder};

@@ -22,12 +22,16 @@ impl Registers {
         Self { values, known: u64::MAX }
     }
 
+    pub fn unknown() -> Self {
+        Self { values: [0; arch::REGISTER_COUNT], known: 0 }
+    }
+
     pub fn get(&self, register: u16) -> Option<u64> {
         let value = *self.values.get(usize::from(register))?;
         (self.known >> register & 1 != 0).then_some(value)
     }
 
-    fn set(&mut self, register: u16, value: Option<u64>) {
+    pub fn set(&mut self, register: u16, value: Option<u64>) {
         self.values[usize::from(register)] = value.unwrap_or(0);
         self.known = self.known & !(1 << register) | u64::from(value.is_some()) << register;
     }

@@ -1,65 +1,133 @@
-//! A private copy of just the sections of an ELF file that hold its symbols.
+//! Hands blazesym a private copy of just some sections of an ELF file.
 //!
 //! blazesym maps the file that it is given, and follows links in it. The target's own file could
-//! shrink under that mapping, or link to anything. This copy can do neither.
+//! shrink under that mapping, or link to anything. The copy can do neither.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::AsRawFd;
 
+use blazesym::helper::ElfResolver;
 use object::NativeEndian as Native;
-use object::elf::{self, FileHeader64, SectionHeader64};
-use object::pod::{bytes_of, bytes_of_slice};
+use object::elf::{self, CompressionHeader64, FileHeader64, SectionHeader64};
+use object::pod::{bytes_of, bytes_of_slice, from_bytes};
 use rustix::fs::{MemfdFlags, SealFlags};
 
-use crate::process::OpenElf;
+use crate::process::{OpenElf, Section};
 
-const NAMES: &[u8] = b"\0.shstrtab\0.symtab\0.strtab\0.dynsym\0.dynstr\0";
+/// What is needed for inlined functions and lines.
+const DWARF_SECTIONS: [&str; 10] = [
+    ".debug_abbrev",
+    ".debug_addr",
+    ".debug_aranges",
+    ".debug_info",
+    ".debug_line",
+    ".debug_line_str",
+    ".debug_ranges",
+    ".debug_rnglists",
+    ".debug_str",
+    ".debug_str_offsets",
+];
+const MAX_SYMBOL_BYTES: u64 = 256 << 20;
 
-pub fn symbols_only(source: &OpenElf) -> Option<File> {
-    let mut image = vec![0; size_of::<FileHeader64<Native>>()];
-    let null: SectionHeader64<Native> = *object::pod::from_bytes(&[0; 64]).ok()?.0;
-    let mut headers = vec![null];
-    let mut add = |name: &str, mut header: SectionHeader64<Native>, content: &[u8]| {
-        image.resize(image.len().next_multiple_of(8), 0);
-        let name = memchr::memmem::find(NAMES, name.as_bytes()).unwrap_or(0);
-        header.sh_name.set(Native, name as u32);
-        header.sh_flags.set(Native, 0);
-        header.sh_offset.set(Native, image.len() as u64);
-        header.sh_size.set(Native, content.len() as u64);
-        // A symbol table's strings are added right after it.
-        header.sh_link.set(Native, headers.len() as u32 + 1);
-        headers.push(header);
-        image.extend_from_slice(content);
-    };
-    let mut strings_header = null;
-    strings_header.sh_type.set(Native, elf::SHT_STRTAB);
-    add(".shstrtab", strings_header, NAMES);
+/// A resolver for the symbol tables of `source`, and the bytes that it holds.
+pub fn symbols(source: &OpenElf) -> Option<(ElfResolver, u64)> {
+    let mut sections = Vec::new();
     for (kind, name, strings_name) in
         [(elf::SHT_SYMTAB, ".symtab", ".strtab"), (elf::SHT_DYNSYM, ".dynsym", ".dynstr")]
     {
-        if let Some(table) = source.elf.sections.iter().find(|section| section.kind() == kind)
-            && let Some(symbols) = source.read(table.bytes())
-            && let Some(strings) = source.elf.linked(table).and_then(|it| source.read(it.bytes()))
+        if let Some(table) = source.elf.section_of_kind(kind)
+            && let Some(strings) = source.elf.linked(table)
         {
-            add(name, table.header, &symbols);
-            add(strings_name, strings_header, &strings);
+            sections.extend([(name, table), (strings_name, strings)]);
         }
     }
+    let size = total_size(source, &sections);
+    (size <= MAX_SYMBOL_BYTES).then(|| Some((resolver(source, &sections)?, size)))?
+}
 
-    image.resize(image.len().next_multiple_of(8), 0);
+/// How much memory the DWARF data of `source` takes once it is unpacked; 0 if it has none.
+pub fn dwarf_size(source: &OpenElf) -> u64 {
+    let has_functions = source.elf.section(".debug_info").is_some_and(|it| !it.bytes().is_empty());
+    if has_functions { total_size(source, &dwarf_sections(source)) } else { 0 }
+}
+
+pub fn dwarf(source: &OpenElf) -> Option<ElfResolver> {
+    resolver(source, &dwarf_sections(source))
+}
+
+fn dwarf_sections(source: &OpenElf) -> Vec<(&'static str, &Section)> {
+    DWARF_SECTIONS.iter().filter_map(|&name| Some((name, source.elf.section(name)?))).collect()
+}
+
+fn total_size(source: &OpenElf, sections: &[(&str, &Section)]) -> u64 {
+    let size = |section: &Section| {
+        let bytes = section.bytes();
+        let unpacked = section.is_compressed().then(|| {
+            let header = source.read(bytes.start..bytes.start.saturating_add(24))?;
+            Some(from_bytes::<CompressionHeader64<Native>>(&header).ok()?.0.ch_size.get(Native))
+        });
+        (bytes.end - bytes.start).max(unpacked.flatten().unwrap_or(0))
+    };
+    sections.iter().fold(0, |sum, (_, section)| sum.saturating_add(size(section)))
+}
+
+fn resolver(source: &OpenElf, sections: &[(&str, &Section)]) -> Option<ElfResolver> {
+    let copy = copy(source, sections).ok()?;
+    ElfResolver::open_with_debug_dirs(format!("/proc/self/fd/{}", copy.as_raw_fd()), [""; 0]).ok()
+}
+
+/// A symbol table must be followed by its strings. Compressed sections are unpacked here, where
+/// their stated size is held to.
+fn copy(source: &OpenElf, sections: &[(&str, &Section)]) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let copy = File::from(rustix::fs::memfd_create("symbols", flags)?);
+    let mut out = &copy;
+    out.write_all(&[0; size_of::<FileHeader64<Native>>()])?;
+    let null: SectionHeader64<Native> =
+        *from_bytes(&[0; 64]).map_err(|()| io::ErrorKind::InvalidData)?.0;
+    let (mut headers, mut names) = (vec![null], b"\0.shstrtab\0".to_vec());
+    let mut add = |name: u32, mut header: SectionHeader64<Native>, content: &mut dyn Read| {
+        let start = align(&copy)?;
+        header.sh_name.set(Native, name);
+        header.sh_flags.set(Native, 0);
+        header.sh_offset.set(Native, start);
+        header.sh_size.set(Native, io::copy(content, &mut &copy)?);
+        header.sh_link.set(Native, headers.len() as u32 + 1);
+        headers.push(header);
+        io::Result::Ok(())
+    };
+    for (name, section) in sections {
+        let bytes = source.read(section.bytes()).ok_or(io::ErrorKind::UnexpectedEof)?;
+        let name_offset = names.len() as u32;
+        names.extend(name.bytes().chain([0]));
+        match from_bytes::<CompressionHeader64<Native>>(&bytes) {
+            Ok((header, packed)) if section.is_compressed() => {
+                let mut content =
+                    flate2::read::ZlibDecoder::new(packed).take(header.ch_size.get(Native));
+                add(name_offset, section.header, &mut content)?;
+            }
+            _ => add(name_offset, section.header, &mut &bytes[..])?,
+        }
+    }
+    let mut names_header = null;
+    names_header.sh_type.set(Native, elf::SHT_STRTAB);
+    add(1, names_header, &mut &names[..])?;
+
     let mut header = source.elf.header;
     header.e_phoff.set(Native, 0);
     header.e_phnum.set(Native, 0);
-    header.e_shoff.set(Native, image.len() as u64);
+    header.e_shoff.set(Native, align(&copy)?);
     header.e_shnum.set(Native, headers.len() as u16);
-    header.e_shstrndx.set(Native, 1);
-    image[..size_of_val(&header)].copy_from_slice(bytes_of(&header));
-    image.extend_from_slice(bytes_of_slice(&headers));
+    header.e_shstrndx.set(Native, headers.len() as u16 - 1);
+    out.write_all(bytes_of_slice(&headers))?;
+    out.rewind()?;
+    out.write_all(bytes_of(&header))?;
+    rustix::fs::fcntl_add_seals(&copy, SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE)?;
+    Ok(copy)
+}
 
-    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-    let mut copy = File::from(rustix::fs::memfd_create("symbols", flags).ok()?);
-    copy.write_all(&image).ok()?;
-    rustix::fs::fcntl_add_seals(&copy, SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE)
-        .ok()?;
-    Some(copy)
+fn align(mut file: &File) -> io::Result<u64> {
+    let position = file.stream_position()?.next_multiple_of(8);
+    file.seek(io::SeekFrom::Start(position))
 }

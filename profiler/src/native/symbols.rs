@@ -1,44 +1,180 @@
-//! Names the functions of user space, with blazesym.
+//! Names the functions of user space, with blazesym. It is lazy: a file is read when an address in
+//! it is first asked for, and its DWARF data only if that is wanted.
 
-use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use blazesym::helper::ElfResolver;
-use blazesym::symbolize::{FindSymOpts, Symbolize};
+use blazesym::symbolize::{CodeInfo, FindSymOpts, ResolvedSym, Symbolize};
+use object::elf::SHT_SYMTAB;
 
-use super::{demangle, sealed};
-use crate::process::{OpenElf, PerFile};
+use super::instructions::CodeInFile;
+use super::{cython, debug_files, demangle, sealed};
+use crate::process::{OpenElf, PerFile, Root, Roots};
 
-/// Each holds a copy of a file's symbols. They are needed only for addresses not met before.
-const MAX_RESOLVERS: usize = 128;
+/// A file with more DWARF data than this is named from its symbols alone.
+const MAX_DWARF_BYTES: u64 = 128 << 20;
+/// Beyond these, all files are let go. They are needed only for addresses not met before.
+const MAX_HELD_BYTES: u64 = 384 << 20;
+const MAX_FILES: usize = 256;
+const MAX_INLINED: usize = 64;
+
+/// One function at an address. There are several where some were inlined.
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    pub name: Option<String>,
+    /// The source file's path, and the line.
+    pub source: Option<(String, u32)>,
+}
+
+/// How much is to be found out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Nothing, unless the file is a Cython module.
+    CythonOnly,
+    Symbols,
+    /// Inlined functions and lines too.
+    Dwarf,
+}
+
+pub struct Symbols {
+    files: PerFile<Loaded>,
+    held: (usize, u64),
+    own_root: Option<Arc<Root>>,
+    uses_debuginfod: bool,
+    /// Says when a recording has ended long enough ago that debug data is no longer worth the wait.
+    is_late: Box<dyn Fn() -> bool>,
+    /// How many files' DWARF data was too large, corrupt, or too late.
+    pub skipped: u64,
+}
 
 #[derive(Default)]
-pub struct Symbols {
-    resolvers: PerFile<Option<ElfResolver>>,
-    loaded: usize,
+struct Loaded {
+    /// The most complete first.
+    tables: Vec<ElfResolver>,
+    dwarf: Option<ElfResolver>,
+    cython: Option<cython::Module>,
 }
 
 impl Symbols {
-    /// The name of the function that holds `address`, and starts at `function` if that is known.
-    pub fn name(&mut self, file: &OpenElf, address: u64, function: Option<u64>) -> Option<String> {
-        if self.loaded >= MAX_RESOLVERS {
-            *self = Self::default();
+    pub fn new(uses_debuginfod: bool, is_late: Box<dyn Fn() -> bool>) -> Self {
+        let own_root = Roots::default().of(std::process::id());
+        Self {
+            files: PerFile::default(),
+            held: (0, 0),
+            own_root,
+            uses_debuginfod,
+            is_late,
+            skipped: 0,
         }
-        let resolver = self.resolvers.get_or_learn(&file.elf, || {
-            self.loaded += 1;
-            let copy = sealed::symbols_only(file)?;
-            ElfResolver::open(format!("/proc/self/fd/{}", copy.as_raw_fd())).ok()
-        });
-        let find = || {
-            let symbol = resolver.as_ref()?.find_sym(address, &FindSymOpts::Basic).ok()?.ok()?;
-            // A symbol without a size is offered for everything up to the next one.
-            let covers = symbol.size.is_some() || function == Some(symbol.addr);
-            (covers && !symbol.name.is_empty()).then(|| demangle::readable(symbol.name))
-        };
-        // The table is the target's: one that trips the library costs only its own names.
-        catch_unwind(AssertUnwindSafe(find)).unwrap_or_else(|_| {
-            *resolver = None;
-            None
-        })
     }
+
+    /// The functions at an address, outermost first, and their module if it is Cython's.
+    /// `depth` must be the same for each address of a file.
+    pub fn at(
+        &mut self,
+        code: &CodeInFile,
+        root: Option<&Arc<Root>>,
+        depth: Depth,
+    ) -> (Vec<Function>, Option<&mut cython::Module>) {
+        let elf = &code.file.elf;
+        if self.files.get(elf.id).is_none() {
+            if self.held.0 >= MAX_FILES || self.held.1 >= MAX_HELD_BYTES {
+                (self.files, self.held) = Default::default();
+            }
+            let loaded = self.load(code, root, depth);
+            self.files.get_or_learn(elf, || loaded);
+        }
+        let loaded = self.files.get_or_learn(elf, Loaded::default);
+        let start = code.function.as_ref().map(|function| function.start);
+        let name = loaded.tables.iter().find_map(|table| {
+            let symbol = find(table, code.address, &FindSymOpts::Basic).ok()??;
+            // A symbol without a size is offered for everything up to the next one.
+            (symbol.size.is_some() || start == Some(symbol.addr)).then(|| readable(symbol.name))?
+        });
+        let mut functions = vec![Function { name, source: None }];
+        match loaded
+            .dwarf
+            .as_ref()
+            .map(|it| find(it, code.address, &FindSymOpts::CodeInfoAndInlined))
+        {
+            Some(Ok(Some(found))) => {
+                let outer = &mut functions[0];
+                outer.name = outer.name.take().or_else(|| readable(found.name));
+                outer.source = found.code_info.as_deref().and_then(source);
+                functions.extend(found.inlined.iter().take(MAX_INLINED).filter_map(|inlined| {
+                    let source = inlined.code_info.as_ref().and_then(source);
+                    Some(Function { name: Some(readable(&inlined.name)?), source })
+                }));
+            }
+            Some(Err(())) => {
+                loaded.dwarf = None;
+                self.skipped += 1;
+            }
+            _ => {}
+        }
+        (functions, loaded.cython.as_mut())
+    }
+
+    fn load(&mut self, code: &CodeInFile, root: Option<&Arc<Root>>, depth: Depth) -> Loaded {
+        let file = &*code.file;
+        let strings = cython::Strings::of(file);
+        if strings.is_none() && depth == Depth::CythonOnly {
+            return Loaded::default();
+        }
+        let may_download = self.uses_debuginfod && !(self.is_late)();
+        let separate = (sealed::dwarf_size(file) == 0).then(|| {
+            debug_files::separate(file, &code.path, [root, self.own_root.as_ref()])
+                .or_else(|| may_download.then(|| debug_files::download(file, &self.is_late))?)
+        });
+        let separate = separate.flatten();
+        let embedded = separate.is_none().then(|| debug_files::embedded(file)).flatten();
+        let sources = [separate.as_ref(), embedded.as_ref(), Some(file)];
+        let mut loaded = Loaded::default();
+        self.held.0 += 1;
+        for (table, size) in sources.into_iter().flatten().filter_map(sealed::symbols) {
+            loaded.tables.push(table);
+            self.held.1 += size;
+        }
+        if depth == Depth::Dwarf || strings.is_some() {
+            loaded.dwarf = self.load_dwarf(separate.as_ref().unwrap_or(file));
+        }
+        let with_symbols =
+            sources.into_iter().flatten().find(|it| it.elf.section_of_kind(SHT_SYMTAB).is_some());
+        loaded.cython = strings.map(|strings| cython::Module::new(strings, with_symbols));
+        loaded
+    }
+
+    fn load_dwarf(&mut self, file: &OpenElf) -> Option<ElfResolver> {
+        let size = Some(sealed::dwarf_size(file)).filter(|&size| size > 0)?;
+        let is_affordable = size <= MAX_DWARF_BYTES && !(self.is_late)();
+        let dwarf = is_affordable
+            .then(|| catch_unwind(AssertUnwindSafe(|| sealed::dwarf(file))).ok()?)
+            .flatten();
+        match dwarf {
+            Some(_) => self.held.1 += size,
+            None => self.skipped += 1,
+        }
+        dwarf
+    }
+}
+
+/// The data is the target's: if it trips the library, that costs only its own names.
+fn find<'a>(
+    resolver: &'a ElfResolver,
+    address: u64,
+    options: &FindSymOpts,
+) -> Result<Option<ResolvedSym<'a>>, ()> {
+    let found = catch_unwind(AssertUnwindSafe(|| resolver.find_sym(address, options)));
+    Ok(found.map_err(drop)?.map_err(drop)?.ok())
+}
+
+fn readable(symbol: &str) -> Option<String> {
+    (!symbol.is_empty()).then(|| demangle::readable(symbol))
+}
+
+fn source(info: &CodeInfo<'_>) -> Option<(String, u32)> {
+    let path = info.to_path();
+    let path = path.to_string_lossy();
+    Some((path[..path.floor_char_boundary(4096)].to_owned(), info.line.filter(|&line| line != 0)?))
 }

@@ -1,162 +1,185 @@
 //! Walks a copy of a C stack by call frame information, with no need of frame pointers.
 //!
 //! It never guesses: a stack is whole only if it ends at a function that is known to be a root.
+//! Where code has no such information, `gaps` finds a way on or says that there is none.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use gimli::UnwindContext;
-use pyebpf_common::records::{MAX_STACK_BYTES, sample_flags};
+use pyebpf_common::records::{MAX_STACK_BYTES, RED_ZONE, sample_flags};
 use rustc_hash::FxHashMap;
 
-use super::rule::{Registers, Rule};
-use super::tables::Tables;
+use super::gaps::{Crossing, Gap};
+use super::instructions::{EvalLoop, Instructions, Place};
+use super::rule::Registers;
 use crate::event::{Sample, arch};
-use crate::process::{AddressSpace, FileId, Mapping, OpenElf, PerFile};
+use crate::process::{AddressSpace, Mapping, OpenElf};
+use crate::profile::Marker;
 use crate::stack::{NativeEnd, NativeFrame, NativeStack, SiteId};
 
 const MAX_FRAMES: usize = 4096;
-/// How far from a file's entry point its first call may be. Such code often has no unwind data.
-const ENTRY_CODE_BYTES: u64 = 64;
 
-/// An instruction that a stack was seen to pass through.
-pub enum Place {
-    /// Addresses are the file's own.
-    InFile { file: Arc<OpenElf>, address: u64, function: Option<u64>, is_eval: bool },
-    /// In generated code, or in a file that could not be read, under the mapping's name.
-    Elsewhere { name: Option<Arc<[u8]>> },
-}
-
-struct Instruction {
-    site: SiteId,
-    rule: Option<Rule>,
-    is_eval: bool,
-    is_root: bool,
+/// The process that a sample is of.
+#[derive(Clone, Copy)]
+pub struct Program<'a> {
+    /// Its pid and start: generated code is its alone.
+    pub id: (u32, u64),
+    pub space: &'a AddressSpace,
+    pub eval: Option<EvalLoop>,
 }
 
 #[derive(Default)]
 pub struct Unwinder {
-    tables: PerFile<Tables>,
-    cold_parts: PerFile<Option<u64>>,
-    instructions: FxHashMap<(FileId, u64), Instruction>,
-    elsewhere: FxHashMap<Option<Arc<[u8]>>, SiteId>,
-    context: UnwindContext<usize>,
+    instructions: Instructions,
+    unreadable: FxHashMap<Arc<[u8]>, SiteId>,
+    generated: FxHashMap<((u32, u64), u64), SiteId>,
 }
 
-/// The two functions that make up an eval loop.
-#[derive(Clone, Copy)]
-pub struct EvalLoop {
-    file: FileId,
-    parts: [Option<u64>; 2],
+/// The frame that is next to be unwound.
+pub(super) struct Cursor {
+    /// Within its current instruction.
+    pub address: u64,
+    pub sp: u64,
+    pub registers: Registers,
+}
+
+impl Cursor {
+    /// `registers` are a caller's. Unless it was `interrupted`, its address is that of the
+    /// instruction after the call, which may be another function's.
+    pub fn of_caller(registers: Registers, interrupted: bool) -> Option<Self> {
+        let address = registers.get(arch::RETURN_ADDRESS)?.wrapping_sub(u64::from(!interrupted));
+        Some(Self { address, sp: registers.get(arch::STACK_POINTER)?, registers })
+    }
 }
 
 impl Unwinder {
     pub fn eval_loop(&mut self, file: &OpenElf, hot: &Range<u64>) -> EvalLoop {
-        let cold = *self.cold_parts.get_or_learn(&file.elf, || {
-            self.tables.get_or_learn(&file.elf, || Tables::load(file)).cold_part(file, hot)
-        });
-        EvalLoop { file: file.elf.id, parts: [Some(hot.start), cold] }
+        self.instructions.eval_loop(file, hot)
     }
 
     /// Fills `stack`. `new_site` is called once for each place that was not met before.
     pub fn unwind(
         &mut self,
         sample: &Sample<'_>,
-        space: &AddressSpace,
-        eval: Option<EvalLoop>,
+        program: Program<'_>,
         stack: &mut NativeStack,
         new_site: &mut impl FnMut(Place) -> SiteId,
     ) {
         stack.frames.clear();
-        let (mut address, values) = arch::registers(&sample.header.registers);
-        let mut registers = Registers::all(values);
-        let mut sp = values[usize::from(arch::STACK_POINTER)];
-        let mut last_mapping: Option<&Mapping> = None;
+        stack.has_gap = false;
+        let (address, values) = arch::registers(&sample.header.registers);
+        let leaf_sp = values[usize::from(arch::STACK_POINTER)];
+        let mut cursor = Cursor { address, sp: leaf_sp, registers: Registers::all(values) };
+        let mut mapping: Option<&Mapping> = None;
         stack.end = loop {
-            let mapping = last_mapping.filter(|it| it.region.addresses.contains(&address));
-            last_mapping = mapping.or_else(|| space.find(address));
-            let Some(mapping) = last_mapping else { break NativeEnd::UnknownCode };
-            let Some(file) = &mapping.file else {
-                let site = self.site_elsewhere(mapping, new_site);
-                stack.frames.push(NativeFrame { site, bytes: sp..sp, is_eval: false });
-                break NativeEnd::Failed;
-            };
-            let at = self.instruction(file, address.wrapping_sub(mapping.bias), eval, new_site);
-            let cfa = at.rule.as_ref().and_then(|rule| rule.cfa(&registers, &sample.stack));
-            let is_signal_frame = at.rule.as_ref().is_some_and(|rule| rule.is_signal_frame);
-            // A signal's handler may run on another stack, which makes its frame no range at all.
-            let end = cfa.filter(|_| !is_signal_frame).unwrap_or(sp);
-            stack.frames.push(NativeFrame { site: at.site, bytes: sp..end, is_eval: at.is_eval });
-            if at.is_root {
-                break NativeEnd::Root;
-            }
-            let (Some(rule), Some(cfa)) = (&at.rule, cfa) else { break NativeEnd::Failed };
-            registers = rule.caller(cfa, &registers, &sample.stack);
-            let next = (registers.get(arch::RETURN_ADDRESS), registers.get(arch::STACK_POINTER));
-            let (Some(return_address), Some(caller_sp)) = next else { break ran_out(sample, cfa) };
             if stack.frames.len() >= MAX_FRAMES {
                 break NativeEnd::Truncated;
             }
-            if caller_sp < sp && !is_signal_frame {
-                break NativeEnd::Failed;
+            let Cursor { address, sp, .. } = cursor;
+            mapping = mapping.filter(|it| it.region.addresses.contains(&address));
+            mapping = mapping.or_else(|| program.space.find(address));
+            let mut is_described = false;
+            if let Some(mapping) = mapping
+                && let Some(at) = self.instructions.at(mapping, address, program.eval)
+            {
+                let site = at.site(mapping, address, new_site);
+                stack.frames.push(NativeFrame { site, bytes: sp..sp, is_eval: at.is_eval });
+                if at.is_root {
+                    break NativeEnd::Root;
+                }
+                if let Some(rule) = &at.rule
+                    && let Some(cfa) = rule.cfa(&cursor.registers, &sample.stack)
+                {
+                    let caller = rule.caller(cfa, &cursor.registers, &sample.stack);
+                    let caller = Cursor::of_caller(caller, rule.is_signal_frame);
+                    // A signal's handler may run on another stack, so that its frame is no range.
+                    if !rule.is_signal_frame
+                        && let Some(frame) = stack.frames.last_mut()
+                    {
+                        frame.bytes.end = cfa;
+                    }
+                    match caller.filter(|caller| caller.sp >= sp || rule.is_signal_frame) {
+                        Some(caller) => {
+                            cursor = caller;
+                            continue;
+                        }
+                        None if is_beyond_copy(sample, leaf_sp, cfa) => break NativeEnd::Truncated,
+                        None => {}
+                    }
+                }
+                is_described = at.rule.is_some();
             }
-            sp = caller_sp;
-            // A return address is that of the next instruction, which may be another function's.
-            address = return_address.wrapping_sub(u64::from(!is_signal_frame));
+            match self.cross_gap(sample, program, &cursor, mapping, is_described, stack, new_site) {
+                Some(caller) => cursor = caller,
+                None if sample.header.flags & sample_flags::STACK_SHED != 0 => {
+                    break NativeEnd::Shed;
+                }
+                None if mapping.is_none() => break NativeEnd::UnknownCode,
+                None => break NativeEnd::Failed,
+            }
         };
     }
 
-    fn instruction(
+    #[cold]
+    #[expect(clippy::too_many_arguments, reason = "it is the rare branch of one loop")]
+    fn cross_gap(
         &mut self,
-        file: &Arc<OpenElf>,
-        address: u64,
-        eval: Option<EvalLoop>,
+        sample: &Sample<'_>,
+        program: Program<'_>,
+        cursor: &Cursor,
+        mapping: Option<&Mapping>,
+        is_described: bool,
+        stack: &mut NativeStack,
         new_site: &mut impl FnMut(Place) -> SiteId,
-    ) -> &Instruction {
-        self.instructions.entry((file.elf.id, address)).or_insert_with(|| {
-            let tables = self.tables.get_or_learn(&file.elf, || Tables::load(file));
-            let described = tables.describe(address, &mut self.context);
-            let function = described.as_ref().map(|described| described.function.start);
-            let rule = described.and_then(|described| described.rule);
-            let entry = file.elf.entry();
-            let is_root = match &rule {
-                Some(rule) => rule.is_root,
-                None => entry != 0 && address.wrapping_sub(entry) < ENTRY_CODE_BYTES,
+    ) -> Option<Cursor> {
+        let is_leaf =
+            stack.frames.len() <= usize::from(mapping.is_some_and(|it| it.file.is_some()));
+        let mut gap = Gap { instructions: &mut self.instructions, sample, program, cursor };
+        let crossing = gap.cross(mapping.filter(|_| !is_described), is_leaf);
+        if let Some(mapping) = mapping.filter(|mapping| mapping.file.is_none()) {
+            let is_trampoline = matches!(crossing, Some((_, Crossing::Trampoline)));
+            let (address, path) = (cursor.address, &mapping.region.path);
+            let site = *match mapping.is_generated() {
+                true => self
+                    .generated
+                    .entry((program.id, address))
+                    .or_insert_with(|| new_site(Place::Generated { address, is_trampoline })),
+                false => self
+                    .unreadable
+                    .entry(path.clone())
+                    .or_insert_with(|| new_site(Place::InUnreadable { path: path.clone() })),
             };
-            let is_eval = function.is_some()
-                && eval.is_some_and(|it| it.file == file.elf.id && it.parts.contains(&function));
-            let site = new_site(Place::InFile { file: file.clone(), address, function, is_eval });
-            Instruction { site, rule, is_eval, is_root }
-        })
+            stack.frames.push(NativeFrame { site, bytes: cursor.sp..cursor.sp, is_eval: false });
+        }
+        let (caller, crossing) = crossing?;
+        if let Some(frame) = stack.frames.last_mut() {
+            // What its rule said of its extent has turned out wrong.
+            frame.bytes.end = frame.bytes.end.min(caller.sp);
+        }
+        if crossing == Crossing::OverFrames {
+            stack.has_gap = true;
+            let site = Marker::UnwindFailed.into();
+            stack.frames.push(NativeFrame { site, bytes: cursor.sp..cursor.sp, is_eval: false });
+        }
+        Some(caller)
     }
 
-    fn site_elsewhere(
-        &mut self,
-        mapping: &Mapping,
-        new_site: &mut impl FnMut(Place) -> SiteId,
-    ) -> SiteId {
-        let name = (mapping.region.inode != 0).then(|| mapping.region.path.clone());
-        *self.elsewhere.entry(name.clone()).or_insert_with(|| new_site(Place::Elsewhere { name }))
+    /// How many places it remembers.
+    pub fn size(&self) -> usize {
+        self.instructions.len()
     }
 
     /// For when the sites that were handed out no longer hold.
     pub fn forget_sites(&mut self) {
         self.instructions.clear();
-        self.elsewhere.clear();
+        self.unreadable.clear();
+        self.generated.clear();
     }
 }
 
-/// Why the frame that ends at `cfa` has no return address.
-fn ran_out(sample: &Sample<'_>, cfa: u64) -> NativeEnd {
-    let sp = arch::registers(&sample.header.registers).1[usize::from(arch::STACK_POINTER)];
-    if sample.header.flags & sample_flags::STACK_SHED != 0 {
-        NativeEnd::Shed
-    } else if cfa.wrapping_sub(sp) >= MAX_STACK_BYTES - 256
-        && cfa > sample.stack.end()
-        && !sample.stack.bytes.is_empty()
-    {
-        NativeEnd::Truncated
-    } else {
-        NativeEnd::Failed
-    }
+/// Whether the frame that ends at `cfa` reaches past the most that is ever copied.
+fn is_beyond_copy(sample: &Sample<'_>, leaf_sp: u64, cfa: u64) -> bool {
+    const LARGEST_FRAME: u64 = 1 << 30;
+    let height = cfa.wrapping_sub(leaf_sp);
+    !sample.stack.bytes.is_empty() && (MAX_STACK_BYTES - RED_ZONE..LARGEST_FRAME).contains(&height)
 }

@@ -52,6 +52,14 @@ impl Section {
         self.header.sh_addr.get(Native)
     }
 
+    pub fn addresses(&self) -> Range<u64> {
+        self.address()..self.address().saturating_add(self.header.sh_size.get(Native))
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.header.sh_flags.get(Native) & u64::from(elf::SHF_COMPRESSED) != 0
+    }
+
     pub fn kind(&self) -> u32 {
         self.header.sh_type.get(Native)
     }
@@ -107,7 +115,7 @@ impl Elf {
     }
 
     fn soname(&self, file: &File) -> Option<String> {
-        let dynamic = self.sections.iter().find(|section| section.kind() == elf::SHT_DYNAMIC)?;
+        let dynamic = self.section_of_kind(elf::SHT_DYNAMIC)?;
         let bytes = dynamic.bytes();
         let count = ((bytes.end - bytes.start) / 16).min(MAX_HEADERS.into());
         let entries: Vec<Dyn64<Native>> = read_array(file, bytes.start, count)?;
@@ -121,6 +129,10 @@ impl Elf {
 
     pub fn section(&self, name: &str) -> Option<&Section> {
         self.sections.iter().find(|section| *section.name == *name.as_bytes())
+    }
+
+    pub fn section_of_kind(&self, kind: u32) -> Option<&Section> {
+        self.sections.iter().find(|section| section.kind() == kind)
     }
 
     pub fn linked(&self, section: &Section) -> Option<&Section> {
@@ -160,6 +172,35 @@ pub struct OpenElf {
 }
 
 impl OpenElf {
+    /// For a file that no process maps, and that needs no name.
+    pub fn parse(file: File) -> Option<Self> {
+        Some(Self { elf: Arc::new(Elf::parse(&file, b"")?), file })
+    }
+
+    /// In hexadecimal.
+    pub fn build_id(&self) -> Option<String> {
+        const NOTE_HEADER: usize = 16;
+        let note = self.read_section(".note.gnu.build-id")?;
+        let length = u32::from_ne_bytes(*note.get(4..)?.first_chunk()?).min(64) as usize;
+        Some(
+            note.get(NOTE_HEADER..NOTE_HEADER + length)?
+                .iter()
+                .map(|byte| format!("{byte:02x}"))
+                .collect(),
+        )
+    }
+
+    /// The names with `part` in them that the symbol table of type `kind` has, defined or not.
+    pub fn names_with(&self, kind: u32, part: &str) -> Vec<String> {
+        let table = self.elf.section_of_kind(kind).and_then(|table| self.elf.linked(table));
+        let strings = table.and_then(|table| self.read(table.bytes())).unwrap_or_default();
+        let finder = memchr::memmem::Finder::new(part);
+        let names = strings
+            .split(|&byte| byte == 0)
+            .filter(|it| it.len() < 4096 && finder.find(it).is_some());
+        names.take(1 << 16).map(text::from_bytes).collect()
+    }
+
     pub fn read(&self, bytes: Range<u64>) -> Option<Vec<u8>> {
         read_bytes(&self.file, bytes)
     }
@@ -177,7 +218,7 @@ impl OpenElf {
     /// Those of `names` that the symbol table of type `kind` defines.
     pub fn symbols(&self, kind: u32, names: &[&'static str]) -> FxHashMap<&'static str, Symbol> {
         let find = || {
-            let table = self.elf.sections.iter().find(|section| section.kind() == kind)?;
+            let table = self.elf.section_of_kind(kind)?;
             let strings = self.read(self.elf.linked(table)?.bytes())?;
             // Most files have none of the names, and their symbols need not be read.
             let mut wanted = FxHashMap::default();

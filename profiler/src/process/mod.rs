@@ -8,7 +8,7 @@ pub mod procfs;
 mod root;
 mod space;
 
-pub use elf::{FileId, OpenElf, PerFile, Symbol};
+pub use elf::{FileId, OpenElf, PerFile, Section, Symbol};
 pub use files::Files;
 pub use memory::ProcessMemory;
 pub use root::{Root, Roots};

@@ -37,6 +37,11 @@ pub fn parent(pid: u32) -> Option<u32> {
     status_field(pid, "PPid")?.parse().ok()
 }
 
+/// The pid that a process has in its own namespace.
+pub fn own_pid(pid: u32) -> Option<u32> {
+    status_field(pid, "NSpid")?.split_whitespace().next_back()?.parse().ok()
+}
+
 /// The process that the thread `id` belongs to.
 pub fn process_of(id: u32) -> Option<u32> {
     status_field(id, "Tgid")?.parse().ok()

@@ -25,6 +25,14 @@ impl Mapping {
         Self { region, file: file.filter(|_| bias.is_some()), bias: bias.unwrap_or(0) }
     }
 
+    /// Whether it is anonymous memory, or a file in memory that is no ELF file.
+    pub fn is_generated(&self) -> bool {
+        let in_memory = [&b"/memfd:"[..], b"/dev/zero", b"/SYSV"]
+            .iter()
+            .any(|it| self.region.path.starts_with(it));
+        self.file.is_none() && (self.region.inode == 0 || in_memory)
+    }
+
     fn part(&self, addresses: std::ops::Range<u64>) -> Self {
         let skipped = addresses.start - self.region.addresses.start;
         let file_offset = self.region.file_offset.wrapping_add(skipped);

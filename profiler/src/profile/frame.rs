@@ -6,6 +6,7 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Python,
+    Cython,
     Native,
     Kernel,
     Marker,
@@ -17,13 +18,15 @@ pub struct Frame {
     pub name: Arc<str>,
     /// A Python frame's file, or a native frame's library. May be empty.
     pub place: Arc<str>,
+    /// A native frame's source file, where that is shown.
+    pub source: Option<Arc<str>>,
     /// 0 where there is none.
     pub line: u32,
 }
 
 impl Frame {
     pub fn new(kind: Kind, name: impl Into<Arc<str>>, place: impl Into<Arc<str>>) -> Self {
-        Self { kind, name: name.into(), place: place.into(), line: 0 }
+        Self { kind, name: name.into(), place: place.into(), source: None, line: 0 }
     }
 
     /// A native function without a symbol, by its start, so that its samples add up.
@@ -48,11 +51,12 @@ impl Frame {
 
 impl fmt::Display for Frame {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, name, place, line } = self;
+        let Self { kind, name, place, source, line } = self;
         match kind {
             Kind::Kernel => write!(out, "{name}_[k]"),
-            Kind::Python if *line != 0 => write!(out, "{name} ({place}:{line})"),
-            Kind::Python => write!(out, "{name} ({place})"),
+            Kind::Python | Kind::Cython if *line != 0 => write!(out, "{name} ({place}:{line})"),
+            Kind::Python | Kind::Cython => write!(out, "{name} ({place})"),
+            Kind::Native if let Some(source) = source => write!(out, "{name} ({source}:{line})"),
             Kind::Native if !place.is_empty() => write!(out, "{name} ({place})"),
             Kind::Native | Kind::Marker => out.write_str(name),
         }

@@ -15,6 +15,8 @@ use crate::python::Walkable;
 #[derive(Default)]
 pub struct Followed {
     pub pid: u32,
+    /// Its pid in its own namespace, once that was needed.
+    pub own_pid: Option<u32>,
     /// When it forked or exec'd. 0 if it was found running.
     pub since: u64,
     pub phase: Phase,

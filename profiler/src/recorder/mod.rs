@@ -6,6 +6,7 @@
 mod codes;
 mod followed;
 mod namer;
+mod naming;
 mod report;
 mod sampler;
 mod session;
@@ -36,6 +37,8 @@ pub struct Options {
     pub shown: Shown,
     pub lines: Lines,
     pub full_paths: bool,
+    pub native_lines: bool,
+    pub debuginfod: bool,
 }
 
 /// Which line a Python frame gets.

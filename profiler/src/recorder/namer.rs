@@ -1,176 +1,141 @@
-//! The naming thread: gives each site its name once, and builds the profile.
+//! The naming thread: has each site named once, and builds the profile.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use rustc_hash::FxHashMap;
 
+use super::Options;
+use super::naming::{Named, Naming};
 use super::report::HotLine;
-use super::sites::{Batch, PythonLine, Site};
-use super::{Lines, Options};
-use crate::native::{KernelSymbols, Place, Symbols};
+use super::sites::Batch;
+use crate::event::{Loss, Losses};
 use crate::profile::{Frame, FrameId, Kind, Labels, Marker, Profile};
-use crate::python::ShortPaths;
-use crate::stack::{self, Role, SiteId};
-use crate::text;
-
-struct Named {
-    frame: Frame,
-    /// Set once the frame is first shown.
-    id: Option<FrameId>,
-    role: Role,
-    /// A Python frame's executing line, whichever line is shown.
-    line: u32,
-}
+use crate::stack::{self, Role, Shown, SiteId};
 
 type LineKey = (Arc<str>, Arc<str>, u32);
 
+pub struct Outcome {
+    pub profile: Profile,
+    pub hot_lines: Vec<HotLine>,
+    pub losses: Losses,
+}
+
 pub struct Namer {
-    options: Options,
-    symbols: Symbols,
-    kernel: KernelSymbols,
-    short_paths: ShortPaths,
-    sites: Vec<Named>,
+    shown: Shown,
+    naming: Naming,
+    /// Where each site's frames are in `named`.
+    sites: Vec<Range<usize>>,
+    named: Vec<Named>,
     profile: Profile,
-    /// Samples by the site of their innermost line, and that of what was beneath it.
-    hot_sites: FxHashMap<(SiteId, Option<SiteId>), u64>,
+    /// Samples by their innermost line and what was beneath it, both in `named`.
+    hot_frames: FxHashMap<(usize, Option<usize>), u64>,
     hot_lines: FxHashMap<LineKey, HotLine>,
+    /// Room for the sample at hand: its frames in `named`, their roles, and those that are shown.
+    stack: Vec<usize>,
     roles: Vec<Role>,
-    shown: Vec<FrameId>,
+    kept: Vec<FrameId>,
 }
 
 impl Namer {
-    pub fn new(options: Options) -> Self {
-        let (symbols, kernel, short_paths, hot_sites, hot_lines, roles, shown) = Default::default();
-        let sites = Marker::ALL
-            .iter()
-            .map(|&marker| named(marker.into(), stack::marker_role(marker)))
-            .collect();
-        let profile = Profile::new(options.period());
-        Self {
-            options,
-            symbols,
-            kernel,
-            short_paths,
-            sites,
-            profile,
-            hot_sites,
-            hot_lines,
-            roles,
-            shown,
-        }
+    /// `is_late` says when the recording has ended, and its user has waited long enough.
+    pub fn new(options: Options, is_late: Box<dyn Fn() -> bool>) -> Self {
+        let (hot_frames, hot_lines, stack, roles, kept) = Default::default();
+        let sites = (0..Marker::ALL.len()).map(|index| index..index + 1).collect();
+        let named = Marker::ALL.iter().map(|&marker| marker.into()).collect();
+        let (shown, profile) = (options.shown, Profile::new(options.period()));
+        let naming = Naming::new(options, is_late);
+        Self { shown, naming, sites, named, profile, hot_frames, hot_lines, stack, roles, kept }
     }
 
     /// Works until the sampling thread hangs up.
-    pub fn run(mut self, batches: Receiver<Batch>) -> (Profile, Vec<HotLine>) {
+    pub fn run(mut self, batches: Receiver<Batch>) -> Outcome {
         for batch in batches {
             self.add_batch(batch);
         }
-        self.settle_hot_sites();
-        let short = self.short_paths.settle();
+        self.settle_hot_frames();
+        let short = self.naming.short_paths.settle();
         let shorten = |file: &Arc<str>| short.get(file).unwrap_or(file).clone();
         let profile = self.profile.with_frames(|frame| match frame.kind {
             Kind::Python => Frame { place: shorten(&frame.place), ..frame.clone() },
             _ => frame.clone(),
         });
-        let mut lines: Vec<_> = self.hot_lines.into_values().collect();
-        lines.iter_mut().for_each(|hot| hot.file = shorten(&hot.file));
-        lines.sort_by_key(|hot| (Reverse(hot.samples), hot.file.clone(), hot.line));
-        for hot in &mut lines {
+        let mut hot_lines: Vec<_> = self.hot_lines.into_values().collect();
+        for hot in &mut hot_lines {
+            hot.file = shorten(&hot.file);
             hot.beneath.sort_by_key(|(library, samples)| (Reverse(*samples), library.clone()));
         }
-        (profile, lines)
+        hot_lines.sort_by_key(|hot| (Reverse(hot.samples), hot.file.clone(), hot.line));
+        let mut losses = Losses::default();
+        losses.add(Loss::DebugDataSkipped, self.naming.symbols.skipped);
+        Outcome { profile, hot_lines, losses }
     }
 
     fn add_batch(&mut self, batch: Batch) {
         if batch.renumbers {
-            self.settle_hot_sites();
+            self.settle_hot_frames();
             self.sites.truncate(Marker::ALL.len());
+            self.named.truncate(Marker::ALL.len());
         }
         for site in batch.new_sites {
-            let named = self.name(site);
-            self.sites.push(named);
+            let start = self.named.len();
+            self.naming.name(site, &mut self.named);
+            self.sites.push(start..self.named.len());
         }
         let mut start = 0;
         for sample in batch.samples {
-            self.add_sample(&batch.frames[start..sample.end], &sample.labels, sample.nanoseconds);
+            self.expand(&batch.frames[start..sample.end]);
+            self.add_sample(&sample.labels, sample.nanoseconds);
             start = sample.end;
         }
     }
 
-    fn add_sample(&mut self, stack: &[SiteId], labels: &Labels, nanoseconds: u64) {
-        let Self { sites, profile, roles, shown, .. } = self;
-        roles.clear();
-        roles.extend(stack.iter().map(|site| sites[site.0 as usize].role));
-        if let Some((line, beneath)) = stack::innermost_line(roles) {
-            *self.hot_sites.entry((stack[line], beneath.map(|index| stack[index]))).or_default() +=
-                1;
+    /// Fills `stack` with the frames of `sites`, one for each call of a Cython function.
+    fn expand(&mut self, sites: &[SiteId]) {
+        let (named, stack) = (&self.named, &mut self.stack);
+        stack.clear();
+        // What was inlined into the eval loop was called by the Python frames that follow it.
+        let mut inlined = 0..0;
+        for site in sites {
+            let frames = self.sites[site.0 as usize].clone();
+            if named[frames.start].frame.kind != Kind::Python {
+                inlined.for_each(|index| push(named, stack, index));
+                inlined = frames.start + 1..frames.end;
+            }
+            push(named, stack, frames.start);
         }
-        let mut id = |site: SiteId| {
-            let Named { frame, id, .. } = &mut sites[site.0 as usize];
+        inlined.for_each(|index| push(named, stack, index));
+    }
+
+    fn add_sample(&mut self, labels: &Labels, nanoseconds: u64) {
+        let Self { named, profile, stack, roles, kept, .. } = self;
+        roles.clear();
+        roles.extend(stack.iter().map(|&index| named[index].role));
+        if let Some((line, beneath)) = stack::innermost_line(roles) {
+            *self
+                .hot_frames
+                .entry((stack[line], beneath.map(|index| stack[index])))
+                .or_default() += 1;
+        }
+        let mut id = |index: usize| {
+            let Named { frame, id, .. } = &mut named[index];
             *id.get_or_insert_with(|| profile.intern_frame(frame.clone()))
         };
-        shown.clear();
-        stack::select(roles, self.options.shown, |index| shown.push(id(stack[index])));
-        if shown.is_empty() {
-            shown.push(id(Marker::Native.into()));
+        kept.clear();
+        stack::select(roles, self.shown, |index| kept.push(id(stack[index])));
+        if kept.is_empty() {
+            kept.push(id(Marker::Native as usize));
         }
         let labels = profile.intern_labels(labels);
-        profile.add(labels, shown, nanoseconds);
+        profile.add(labels, kept, nanoseconds);
     }
 
-    fn name(&mut self, site: Site) -> Named {
-        match site {
-            Site::Python(PythonLine { function, file, line, first_line }, (root, path)) => {
-                if !self.options.full_paths {
-                    self.short_paths.learn(&file, root.as_deref(), &path);
-                }
-                let shown_line = match self.options.lines {
-                    Lines::Executing => line,
-                    Lines::First => first_line,
-                    Lines::None => 0,
-                };
-                let frame = Frame { line: shown_line, ..Frame::new(Kind::Python, function, file) };
-                Named { line, ..named(frame, Role::Python) }
-            }
-            Site::Kernel(address) => {
-                let name = self.kernel.name(address).unwrap_or_else(|| "[kernel]".to_owned());
-                named(Frame::new(Kind::Kernel, name, ""), Role::Kernel)
-            }
-            Site::Native {
-                place: Place::InFile { file, address, function, is_eval },
-                is_interpreter,
-            } => {
-                let library = &file.elf.name;
-                let symbol = self.symbols.name(&file, address, function);
-                let role = match is_eval {
-                    true => Role::Plumbing,
-                    false => stack::native_role(symbol.as_deref(), library, is_interpreter),
-                };
-                let frame = match symbol {
-                    Some(symbol) => Frame::new(Kind::Native, symbol, library.clone()),
-                    None => Frame::unnamed(library, function.unwrap_or(address)),
-                };
-                named(frame, role)
-            }
-            Site::Native { place: Place::Elsewhere { name: Some(path) }, .. } => {
-                let path = path.strip_suffix(b" (deleted)").unwrap_or(&path);
-                named(
-                    Frame::new(Kind::Native, "[unknown]", text::from_bytes(text::base_name(path))),
-                    Role::Library,
-                )
-            }
-            Site::Native { place: Place::Elsewhere { name: None }, .. } => {
-                named(Marker::GeneratedCode.into(), Role::Library)
-            }
-        }
-    }
-
-    /// Moves the counts from sites, whose numbers may change, to lines.
-    fn settle_hot_sites(&mut self) {
-        for ((site, beneath), samples) in self.hot_sites.drain() {
-            let Named { frame: Frame { name, place, .. }, line, .. } = &self.sites[site.0 as usize];
+    /// Moves the counts from frames, whose numbers may change, to lines.
+    fn settle_hot_frames(&mut self) {
+        for ((index, beneath), samples) in self.hot_frames.drain() {
+            let Named { frame: Frame { name, place, .. }, line, .. } = &self.named[index];
             let hot =
                 self.hot_lines.entry((name.clone(), place.clone(), *line)).or_insert_with(|| {
                     HotLine {
@@ -183,7 +148,7 @@ impl Namer {
                 });
             hot.samples += samples;
             let Some(beneath) = beneath else { continue };
-            let library = self.sites[beneath.0 as usize].frame.component();
+            let library = self.named[beneath].frame.component();
             match hot.beneath.iter_mut().find(|known| *known.0 == *library) {
                 Some(known) => known.1 += samples,
                 None => hot.beneath.push((library.into(), samples)),
@@ -192,6 +157,16 @@ impl Namer {
     }
 }
 
-fn named(frame: Frame, role: Role) -> Named {
-    Named { frame, id: None, role, line: 0 }
+/// Adds a frame, in place of its caller if both are of one Cython call.
+fn push(named: &[Named], stack: &mut Vec<usize>, index: usize) {
+    let call = |index: usize| Some((&*named[index].frame.name, named[index].layer?));
+    if let Some(inner) = call(index)
+        && stack
+            .last()
+            .and_then(|&last| call(last))
+            .is_some_and(|outer| stack::is_same_call(outer, inner))
+    {
+        stack.pop();
+    }
+    stack.push(index);
 }

@@ -10,10 +10,10 @@ use pyebpf_common::walker::{RawFrame, flags};
 
 use super::Options;
 use super::followed::{Followed, Python};
-use super::sites::{Batch, BatchedSample, PythonLine, Sites};
+use super::sites::{Batch, BatchedSample, Owner, PythonLine, Sites};
 use crate::event::{Loss, Losses, Sample};
-use crate::native::Unwinder;
-use crate::process::ProcessMemory;
+use crate::native::{Place, Program, Unwinder};
+use crate::process::{ProcessMemory, procfs};
 use crate::profile::{Labels, Marker};
 use crate::python::{Code, Walkable};
 use crate::stack::{self, NativeEnd, NativeStack, PythonFrame, PythonStack};
@@ -74,12 +74,23 @@ impl Sampler {
     }
 
     fn unwind(&mut self, sample: &Sample<'_>, process: &mut Followed, python: &Python) {
-        let mut new_site = |place| self.sites.native(place, Some(python.file));
-        self.unwinder.unwind(sample, &process.space, python.eval, &mut self.native, &mut new_site);
+        let mut new_site = |place| {
+            if process.own_pid.is_none() && matches!(place, Place::Generated { .. }) {
+                process.own_pid = procfs::own_pid(process.pid);
+            }
+            let own_pid = process.own_pid.unwrap_or(process.pid);
+            self.sites.native(
+                place,
+                Owner { root: process.root.clone(), own_pid, interpreter: python.file },
+            )
+        };
+        let program =
+            Program { id: (process.pid, process.since), space: &process.space, eval: python.eval };
+        self.unwinder.unwind(sample, program, &mut self.native, &mut new_site);
         // The kernel does not report code that `mremap` has moved.
         process.space_is_stale |= self.native.end == NativeEnd::UnknownCode;
         match self.native.end {
-            NativeEnd::Root => {}
+            NativeEnd::Root => self.losses.add(Loss::UnwindResumed, self.native.has_gap.into()),
             NativeEnd::Truncated => self.losses.add(Loss::NativeTruncated, 1),
             NativeEnd::Shed => self.losses.add(Loss::NativeShed, 1),
             NativeEnd::Failed | NativeEnd::UnknownCode => self.losses.add(Loss::UnwindFailed, 1),
@@ -128,10 +139,24 @@ impl Sampler {
         } else if has(flags::UNREADABLE) || is_cut {
             self.lose_outer_frames(Loss::PythonUnreadable);
         }
-        if has(flags::IN_TRANSITION) {
+        if self.python.is_of_several
+            && !walkable.version.is_since(3, 13)
+            && self.runs_unseen_frames()
+        {
+            // A sub-interpreter's thread state names its creator, whichever thread runs it.
+            self.python.inner_gap = Some(Marker::Unreadable);
+            self.losses.add(Loss::PythonUnreadable, 1);
+        } else if has(flags::IN_TRANSITION) {
             self.python.inner_gap = Some(Marker::InTransition);
             self.losses.add(Loss::PythonInTransition, 1);
         }
+    }
+
+    /// Whether there are more calls of the eval loop than the Python frames account for.
+    fn runs_unseen_frames(&self) -> bool {
+        let runs =
+            self.python.frames.iter().filter(|it| it.anchor != 0 || !self.python.is_anchored);
+        self.native.frames.iter().filter(|frame| frame.is_eval).count() > runs.count()
     }
 
     fn lose_outer_frames(&mut self, loss: Loss) {
@@ -222,7 +247,7 @@ impl Sampler {
     }
 
     pub fn tidy(&mut self) {
-        if self.sites.count() > MAX_SITES {
+        if self.sites.count().max(self.unwinder.size()) > MAX_SITES {
             self.flush();
             if self.sites.batch.samples.is_empty() {
                 self.sites.renumber();

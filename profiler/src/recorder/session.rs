@@ -2,19 +2,20 @@
 
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc;
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
-use super::namer::Namer;
-use super::report::{HotLine, Report};
+use super::namer::{Namer, Outcome};
+use super::report::Report;
 use super::sampler::Sampler;
 use super::tracker::Tracker;
 use super::{Options, Shared};
 use crate::capture::{self, Capture};
 use crate::event::Loss;
+use crate::native;
 use crate::process::procfs;
 use crate::profile::Profile;
 use crate::target::{Scope, Target};
@@ -24,6 +25,8 @@ const DRAIN_INTERVAL: Duration = Duration::from_millis(200);
 /// A storm of forks or mappings, even by processes that are no target, is taken in batches.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+/// This long after the end, what is still unnamed is named without loading more debug data.
+const DEBUG_DATA_PATIENCE: Duration = Duration::from_secs(3);
 const QUEUED_BATCHES: usize = 16;
 
 pub struct Session<'a> {
@@ -31,13 +34,17 @@ pub struct Session<'a> {
     rate: u32,
     capture: Capture,
     tracker: Tracker,
-    namer: JoinHandle<(Profile, Vec<HotLine>)>,
+    namer: JoinHandle<Outcome>,
+    ended: Arc<OnceLock<Instant>>,
     began: Instant,
 }
 
 impl<'a> Session<'a> {
     pub fn start(target: &Target, options: Options, shared: &'a Shared) -> Result<Self> {
         procfs::check_namespace()?;
+        if options.debuginfod {
+            native::check_debuginfod()?;
+        }
         let (capture, control) = Capture::open(&capture::Options {
             rate: options.rate,
             follow_all: target.is_machine_wide(),
@@ -51,11 +58,14 @@ impl<'a> Session<'a> {
         let mut tracker =
             Tracker::new(target, Scope::new(target)?, control, Sampler::new(&options, batches));
         let rate = options.rate;
-        let name = move || Namer::new(options).run(to_name);
+        let ended = Arc::new(OnceLock::<Instant>::new());
+        let has_ended = ended.clone();
+        let is_late = move || has_ended.get().is_some_and(|it| it.elapsed() > DEBUG_DATA_PATIENCE);
+        let name = move || Namer::new(options, Box::new(is_late)).run(to_name);
         let namer = thread::Builder::new().name("pyebpf-namer".into()).spawn(name)?;
         tracker.adopt_running(target);
         capture.set_sampling(true)?;
-        let session = Self { shared, rate, capture, tracker, namer, began: Instant::now() };
+        let session = Self { shared, rate, capture, tracker, namer, ended, began: Instant::now() };
         session.publish_progress();
         Ok(session)
     }
@@ -91,14 +101,15 @@ impl<'a> Session<'a> {
 
     fn finish(mut self) -> Result<(Profile, Report)> {
         self.capture.set_sampling(false)?;
-        let duration = self.began.elapsed();
+        let duration = *self.ended.get_or_init(Instant::now) - self.began;
         self.tracker.read_cpu_clocks();
         self.capture.drain(|event| self.tracker.handle(event));
-        let (cpu_time, losses) = (self.tracker.cpu_time(), self.tracker.losses());
+        let (cpu_time, mut losses) = (self.tracker.cpu_time(), self.tracker.losses());
         let Tracker { sampler, python_processes: processes, unreadable, .. } = self.tracker;
         let samples = sampler.finish();
-        let (profile, hot_lines) =
+        let Outcome { profile, hot_lines, losses: in_naming } =
             self.namer.join().map_err(|_| anyhow!("the naming thread panicked"))?;
+        losses.add_all(&in_naming);
         let rate = self.rate;
         Ok((
             profile,

@@ -13,11 +13,16 @@ use crate::stack::SiteId;
 pub enum Site {
     /// With where to find its file.
     Python(PythonLine, SourceFile),
-    Native {
-        place: Place,
-        is_interpreter: bool,
-    },
+    Native(Place, Owner),
     Kernel(u64),
+}
+
+/// The process in which a place was first met.
+pub struct Owner {
+    pub root: Option<Arc<Root>>,
+    /// As its own namespace has it.
+    pub own_pid: u32,
+    pub interpreter: FileId,
 }
 
 /// A root, and the bytes of a path in it.
@@ -66,10 +71,8 @@ impl Sites {
         self.count
     }
 
-    pub fn native(&mut self, place: Place, interpreter: Option<FileId>) -> SiteId {
-        let is_interpreter =
-            matches!(&place, Place::InFile { file, .. } if Some(file.elf.id) == interpreter);
-        self.add(Site::Native { place, is_interpreter })
+    pub fn native(&mut self, place: Place, owner: Owner) -> SiteId {
+        self.add(Site::Native(place, owner))
     }
 
     pub fn python(&mut self, line: PythonLine, source: impl FnOnce() -> SourceFile) -> SiteId {

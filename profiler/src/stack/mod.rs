@@ -1,14 +1,16 @@
 //! Makes one stack of a sample's Python, native and kernel frames. These are pure functions.
 
 mod filter;
+mod layers;
 mod merge;
 mod role;
 
 use std::ops::Range;
 
 pub use filter::{Shown, innermost_line, select};
+pub use layers::{Layer, is_same_call};
 pub use merge::merge;
-pub use role::{Role, marker_role, native_role};
+pub use role::{Role, is_c_library, marker_role, native_role};
 
 use crate::profile::Marker;
 
@@ -28,6 +30,8 @@ impl From<Marker> for SiteId {
 pub struct NativeStack {
     pub frames: Vec<NativeFrame>,
     pub end: NativeEnd,
+    /// Whether a marker among the frames stands for others.
+    pub has_gap: bool,
 }
 
 pub struct NativeFrame {

@@ -51,13 +51,17 @@ const C_LIBRARY: [&str; 6] =
 
 pub fn native_role(symbol: Option<&str>, library: &str, is_interpreter: bool) -> Role {
     match symbol {
-        _ if C_LIBRARY.iter().any(|name| library.starts_with(name)) => Role::CLibrary,
+        _ if is_c_library(library) => Role::CLibrary,
         Some("_start" | "_start_c" | "main") => Role::Entry,
         _ if !is_interpreter => Role::Library,
         Some(symbol) if is_plumbing(symbol) => Role::Plumbing,
         Some(_) => Role::Interpreter,
         None => Role::UnnamedInterpreter,
     }
+}
+
+pub fn is_c_library(library: &str) -> bool {
+    C_LIBRARY.iter().any(|name| library.starts_with(name))
 }
 
 fn is_plumbing(symbol: &str) -> bool {

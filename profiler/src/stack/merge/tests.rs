@@ -11,7 +11,7 @@ fn merged(native: &str, end: NativeEnd, python: &str, adjust: impl Fn(&mut Pytho
         bytes: top(index + 1)..top(index),
         is_eval: letter == 'e',
     });
-    let mut native = NativeStack { frames: frames.collect(), end };
+    let mut native = NativeStack { frames: frames.collect(), end, has_gap: false };
     native.frames.reverse();
     let mut stack = PythonStack::default();
     let mut anchor = 0;

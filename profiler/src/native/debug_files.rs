@@ -1,0 +1,109 @@
+//! Finds the symbols that were stripped from a file: in a separate file, or packed inside it.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::MemfdFlags;
+use rustix::process::{Pid, PidfdFlags};
+
+use crate::problem::{Problem, reason};
+use crate::process::{OpenElf, Root};
+use crate::text;
+
+const DEBUG_DIRECTORY: &[u8] = b"/usr/lib/debug";
+/// A file without a build id is known by its checksum, for which all of it has to be read.
+const MAX_CHECKSUMMED_BYTES: u64 = 1 << 30;
+const MAX_MINI_BYTES: usize = 64 << 20;
+const DEBUGINFOD: &str = "debuginfod-find";
+const DEBUGINFOD_TIME_LIMIT: Duration = Duration::from_secs(30);
+
+/// Looks by build id in each of `roots`, and by debug link in the first, where `file` is at `path`.
+pub fn separate(file: &OpenElf, path: &[u8], roots: [Option<&Arc<Root>>; 2]) -> Option<OpenElf> {
+    let open = |root: &Root, path: &[u8]| OpenElf::parse(root.find(path).ok()?.open().ok()?);
+    let id = file.build_id();
+    let by_id = id.as_ref().and_then(|hex| {
+        let path = format!("/.build-id/{}/{}.debug", hex.get(..2)?, hex.get(2..)?);
+        let path = [DEBUG_DIRECTORY, path.as_bytes()].concat();
+        roots.iter().flatten().filter_map(|root| open(root, &path)).find(|it| it.build_id() == id)
+    });
+    by_id.or_else(|| {
+        let link = file.read_section(".gnu_debuglink")?;
+        let (name, checksum) = (text::until_nul(&link), u32::from_ne_bytes(*link.last_chunk()?));
+        let directory = &path[..=memchr::memrchr(b'/', path)?];
+        let places: [[&[u8]; 3]; 3] = [
+            [b"", directory, b""],
+            [b"", directory, b".debug/"],
+            [DEBUG_DIRECTORY, directory, b""],
+        ];
+        let found =
+            places.iter().filter_map(|place| open(roots[0]?, &[&place.concat(), name].concat()));
+        found.into_iter().find(|found| match found.build_id() {
+            Some(_) if id.is_some() => found.build_id() == id,
+            _ => checksum_of(&found.file) == Some(checksum),
+        })
+    })
+}
+
+fn checksum_of(file: &File) -> Option<u32> {
+    let mut reader = flate2::CrcReader::new(file.take(MAX_CHECKSUMMED_BYTES));
+    io::copy(&mut reader, &mut io::sink()).ok()?;
+    Some(reader.crc().sum())
+}
+
+/// MiniDebugInfo: a symbol table in an ELF file of its own, compressed into a section.
+pub fn embedded(file: &OpenElf) -> Option<OpenElf> {
+    let packed = file.read_section(".gnu_debugdata")?;
+    let mut image = Vec::new();
+    lzma_rust2::XzReader::new(&packed[..], false)
+        .take(MAX_MINI_BYTES as u64)
+        .read_to_end(&mut image)
+        .ok()?;
+    let mut copy = File::from(rustix::fs::memfd_create("symbols", MemfdFlags::CLOEXEC).ok()?);
+    copy.write_all(&image).ok()?;
+    OpenElf::parse(copy)
+}
+
+pub fn check_debuginfod() -> Result<(), Problem> {
+    let what = "cannot use debuginfod";
+    if std::env::var_os("DEBUGINFOD_URLS").is_none_or(|urls| urls.is_empty()) {
+        let fix =
+            "set it to your servers; sudo drops it unless given --preserve-env=DEBUGINFOD_URLS";
+        return Err(Problem::new(what, "DEBUGINFOD_URLS is not set", fix));
+    }
+    Command::new(DEBUGINFOD).arg("--help").output().map(drop).map_err(|error| {
+        Problem::new(
+            what,
+            format!("{DEBUGINFOD}: {}", reason(&error)),
+            "install elfutils' debuginfod client",
+        )
+    })
+}
+
+/// Asks the servers in `DEBUGINFOD_URLS`, through elfutils' client and its cache.
+pub fn download(file: &OpenElf, should_give_up: &dyn Fn() -> bool) -> Option<OpenElf> {
+    let id = file.build_id()?;
+    let mut command = Command::new(DEBUGINFOD);
+    command
+        .args(["debuginfo", &id])
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
+    let mut client = command.spawn().ok()?;
+    if let Ok(handle) = rustix::process::pidfd_open(Pid::from_child(&client), PidfdFlags::empty()) {
+        let (began, turn) =
+            (std::time::Instant::now(), Timespec { tv_sec: 0, tv_nsec: 100_000_000 });
+        while rustix::event::poll(&mut [PollFd::new(&handle, PollFlags::IN)], Some(&turn)) != Ok(1)
+            && began.elapsed() < DEBUGINFOD_TIME_LIMIT
+            && !should_give_up()
+        {}
+    }
+    // It does nothing to a client that has finished.
+    let _ = client.kill();
+    let output = client.wait_with_output().ok().filter(|output| output.status.success())?;
+    let found = OpenElf::parse(File::open(str::from_utf8(&output.stdout).ok()?.trim_end()).ok()?)?;
+    (found.build_id() == Some(id)).then_some(found)
+}

@@ -1,0 +1,130 @@
+//! What is known of each instruction that a stack has passed through, by file and address.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use gimli::UnwindContext;
+use rustc_hash::FxHashMap;
+
+use super::rule::Rule;
+use super::tables::Tables;
+use crate::process::{FileId, Mapping, OpenElf, PerFile};
+use crate::stack::SiteId;
+
+/// How far from a file's entry point its first call may be. Such code often has no unwind data.
+const ENTRY_CODE_BYTES: u64 = 64;
+
+/// Somewhere that a stack was seen to pass through.
+pub enum Place {
+    InFile(CodeInFile),
+    /// In a file that could not be read.
+    InUnreadable {
+        path: Arc<[u8]>,
+    },
+    /// In no file. A trampoline is what `-X perf` puts before each call of the eval loop.
+    Generated {
+        address: u64,
+        is_trampoline: bool,
+    },
+}
+
+/// Addresses are the file's own.
+pub struct CodeInFile {
+    pub file: Arc<OpenElf>,
+    /// As the process sees it.
+    pub path: Arc<[u8]>,
+    pub address: u64,
+    pub function: Option<Range<u64>>,
+    pub is_eval: bool,
+}
+
+/// The two functions that make up an eval loop.
+#[derive(Clone, Copy)]
+pub struct EvalLoop {
+    pub(super) file: FileId,
+    parts: [Option<u64>; 2],
+}
+
+pub struct Instruction {
+    /// Set once it is in a stack.
+    site: Option<SiteId>,
+    pub function: Option<Range<u64>>,
+    pub rule: Option<Rule>,
+    pub is_eval: bool,
+    pub is_root: bool,
+}
+
+#[derive(Default)]
+pub struct Instructions {
+    tables: PerFile<Tables>,
+    cold_parts: PerFile<Option<u64>>,
+    known: FxHashMap<(FileId, u64), Instruction>,
+    context: UnwindContext<usize>,
+}
+
+impl Instructions {
+    pub fn eval_loop(&mut self, file: &OpenElf, hot: &Range<u64>) -> EvalLoop {
+        let cold = *self.cold_parts.get_or_learn(&file.elf, || {
+            self.tables.get_or_learn(&file.elf, || Tables::load(file)).cold_part(file, hot)
+        });
+        EvalLoop { file: file.elf.id, parts: [Some(hot.start), cold] }
+    }
+
+    /// The instruction at `address` in the process, if `mapping` is of a file that can be read.
+    pub fn at(
+        &mut self,
+        mapping: &Mapping,
+        address: u64,
+        eval: Option<EvalLoop>,
+    ) -> Option<&mut Instruction> {
+        let (file, address) = (mapping.file.as_ref()?, address.wrapping_sub(mapping.bias));
+        Some(self.known.entry((file.elf.id, address)).or_insert_with(|| {
+            let tables = self.tables.get_or_learn(&file.elf, || Tables::load(file));
+            let described = tables.describe(address, &mut self.context);
+            let function = described.as_ref().map(|described| described.function.clone());
+            let rule = described.and_then(|described| described.rule);
+            let entry = file.elf.entry();
+            let is_root = match &rule {
+                Some(rule) => rule.is_root,
+                None => entry != 0 && address.wrapping_sub(entry) < ENTRY_CODE_BYTES,
+            };
+            let start = function.as_ref().map(|function| function.start);
+            let is_eval = start.is_some()
+                && eval.is_some_and(|it| it.file == file.elf.id && it.parts.contains(&start));
+            Instruction { site: None, function, rule, is_eval, is_root }
+        }))
+    }
+
+    pub fn len(&self) -> usize {
+        self.known.len()
+    }
+
+    pub fn clear(&mut self) {
+        self.known.clear();
+    }
+}
+
+impl Instruction {
+    /// `mapping` and `address` are those by which it was found.
+    pub fn site(
+        &mut self,
+        mapping: &Mapping,
+        address: u64,
+        new_site: &mut impl FnMut(Place) -> SiteId,
+    ) -> SiteId {
+        *self.site.get_or_insert_with(|| {
+            let path = mapping.region.path.clone();
+            let Some(file) = mapping.file.clone() else {
+                return new_site(Place::InUnreadable { path });
+            };
+            let (address, function) = (address.wrapping_sub(mapping.bias), self.function.clone());
+            new_site(Place::InFile(CodeInFile {
+                file,
+                path,
+                address,
+                function,
+                is_eval: self.is_eval,
+            }))
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! Gives one site its frames: usually one, and more where functions were inlined.
+
+use std::sync::Arc;
+
+use super::sites::{Owner, PythonLine, Site};
+use super::{Lines, Options};
+use crate::native::cython::Meaning;
+use crate::native::{CodeInFile, Depth, Function, KernelSymbols, PerfMaps, Place, Symbols};
+use crate::profile::{Frame, FrameId, Kind, Marker};
+use crate::python::ShortPaths;
+use crate::stack::{self, Layer, Role, Shown};
+use crate::text;
+
+pub struct Named {
+    pub frame: Frame,
+    /// Set once the frame is first shown.
+    pub id: Option<FrameId>,
+    pub role: Role,
+    /// The executing line, whichever line is shown.
+    pub line: u32,
+    /// Of a Cython function.
+    pub layer: Option<Layer>,
+}
+
+impl Named {
+    fn new(frame: Frame, role: Role) -> Self {
+        Self { frame, id: None, role, line: 0, layer: None }
+    }
+}
+
+impl From<Marker> for Named {
+    fn from(marker: Marker) -> Self {
+        Self::new(marker.into(), stack::marker_role(marker))
+    }
+}
+
+pub struct Naming {
+    options: Options,
+    kernel: KernelSymbols,
+    perf_maps: PerfMaps,
+    pub symbols: Symbols,
+    pub short_paths: ShortPaths,
+}
+
+impl Naming {
+    pub fn new(options: Options, is_late: Box<dyn Fn() -> bool>) -> Self {
+        let (kernel, perf_maps, short_paths) = Default::default();
+        Self {
+            symbols: Symbols::new(options.debuginfod, is_late),
+            options,
+            kernel,
+            perf_maps,
+            short_paths,
+        }
+    }
+
+    /// Appends at least one frame to `out`, the outermost first.
+    pub fn name(&mut self, site: Site, out: &mut Vec<Named>) {
+        let named = match site {
+            Site::Python(PythonLine { function, file, line, first_line }, (root, path)) => {
+                if !self.options.full_paths {
+                    self.short_paths.learn(&file, root.as_deref(), &path);
+                }
+                source_frame(
+                    Frame::new(Kind::Python, function, file),
+                    line,
+                    first_line,
+                    self.options.lines,
+                )
+            }
+            Site::Kernel(address) => {
+                let name = (self.options.shown != Shown::Python).then(|| self.kernel.name(address));
+                Named::new(
+                    Frame::new(Kind::Kernel, name.flatten().as_deref().unwrap_or("[kernel]"), ""),
+                    Role::Kernel,
+                )
+            }
+            Site::Native(Place::InFile(code), owner) => return self.name_code(&code, &owner, out),
+            Site::Native(Place::InUnreadable { path }, _) => {
+                let library = text::base_name(path.strip_suffix(b" (deleted)").unwrap_or(&path));
+                Named::new(
+                    Frame::new(Kind::Native, "[unknown]", text::from_bytes(library)),
+                    Role::Library,
+                )
+            }
+            Site::Native(Place::Generated { address, is_trampoline }, owner) => {
+                let name =
+                    owner.root.and_then(|root| self.perf_maps.name(&root, owner.own_pid, address));
+                let is_trampoline =
+                    is_trampoline || name.as_ref().is_some_and(|it| it.starts_with("py::"));
+                let frame = name.map_or(Marker::GeneratedCode.into(), |name| {
+                    Frame::new(Kind::Native, name, "perf map")
+                });
+                Named::new(frame, if is_trampoline { Role::Plumbing } else { Role::Library })
+            }
+        };
+        out.push(named);
+    }
+
+    fn name_code(&mut self, code: &CodeInFile, owner: &Owner, out: &mut Vec<Named>) {
+        let Options { shown, native_lines, lines, full_paths, .. } = self.options;
+        let library = &code.file.elf.name;
+        let is_interpreter = code.file.elf.id == owner.interpreter;
+        // Their DWARF data is large, is met in every recording, and is mostly of hidden frames.
+        let is_runtime = is_interpreter || stack::is_c_library(library);
+        let depth = match shown {
+            Shown::Python => Depth::CythonOnly,
+            Shown::Mixed if is_runtime && !native_lines => Depth::Symbols,
+            _ => Depth::Dwarf,
+        };
+        let (functions, module) = self.symbols.at(code, owner.root.as_ref(), depth);
+        let mut module = module.filter(|_| shown != Shown::All && !is_interpreter);
+        for (index, function) in functions.iter().enumerate() {
+            let role = match module
+                .as_mut()
+                .map(|module| (module.meaning(code, &functions, index), module))
+            {
+                Some((Meaning::Source(name, layer), module)) => {
+                    let (file, line) = module.location(code, owner.root.as_ref(), function);
+                    // Which line a function starts on is not known.
+                    let named = source_frame(Frame::new(Kind::Cython, name, file), line, 0, lines);
+                    out.push(Named { layer: Some(layer), ..named });
+                    continue;
+                }
+                Some((Meaning::Slot | Meaning::Helper, _)) => Role::Plumbing,
+                _ if code.is_eval && index == 0 => Role::Plumbing,
+                _ => stack::native_role(function.name.as_deref(), library, is_interpreter),
+            };
+            let mut frame = native_frame(code, function);
+            if let Some((path, line)) = function.source.as_ref().filter(|_| native_lines) {
+                let file = if full_paths { path } else { path.rsplit('/').next().unwrap_or(path) };
+                frame.source = Some(Arc::from(file));
+                frame.line = *line;
+            }
+            out.push(Named::new(frame, role));
+        }
+    }
+}
+
+fn source_frame(frame: Frame, line: u32, first_line: u32, lines: Lines) -> Named {
+    let shown = match lines {
+        Lines::Executing => line,
+        Lines::First => first_line,
+        Lines::None => 0,
+    };
+    Named { line, ..Named::new(Frame { line: shown, ..frame }, Role::Python) }
+}
+
+fn native_frame(code: &CodeInFile, function: &Function) -> Frame {
+    let library = &code.file.elf.name;
+    match &function.name {
+        Some(name) => Frame::new(Kind::Native, name.as_str(), library.clone()),
+        None => Frame::unnamed(library, code.function.as_ref().map_or(code.address, |it| it.start)),
+    }
+}
