@@ -1,10 +1,12 @@
 //! `cargo xtask test`: installs what the tests need, then runs every test in the workspace.
 //!
 //! The end-to-end tests in `tests/` run as root. They find the binary in `PYEBPF_BIN`, and what is
-//! installed for them in `PYEBPF_TEST_ENV`: `venv/`, `pythons/`, `musl/` and `containers/`.
+//! installed for them in `PYEBPF_TEST_ENV`: `venv/`, `wheels/`, `cython/` with its two
+//! compilers, `pythons/`, `musl/` and `containers/`.
 
 mod conda;
 mod containers;
+mod cython;
 mod made;
 mod musl;
 
@@ -66,6 +68,8 @@ fn set_up(environment: &Path) -> Result<()> {
         fs::read_to_string(&list).with_context(|| format!("cannot read {}", list.display()))?;
     packages::install(&packages::parse_list(&list), "the tests")?;
     venv::prepare(&environment.join("venv"), "tests/requirements.txt")?;
+    venv::prepare(&environment.join("wheels"), "tests/requirements-wheels.txt")?;
+    cython::prepare(environment)?;
     conda::prepare(environment);
     musl::prepare(environment);
     containers::prepare(environment);
