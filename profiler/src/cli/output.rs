@@ -8,7 +8,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, AtFlags, FileType, Gid, Mode, OFlags, Uid};
+use rustix::fs::{Access, AtFlags, FileType, Gid, Mode, OFlags, Stat, Uid};
 use rustix::io::Errno;
 
 use super::caller::Caller;
@@ -67,7 +67,13 @@ impl Output {
                 let follow = if at.is_open_file { OFlags::APPEND } else { OFlags::NOFOLLOW };
                 let flags = OFlags::WRONLY | OFlags::CLOEXEC | OFlags::NOCTTY | follow;
                 let file = rustix::fs::openat(&at.directory, &at.name, flags, Mode::empty());
-                file.map_err(io::Error::from).and_then(|file| write_all(&file.into(), content))
+                file.map_err(io::Error::from).and_then(|file| {
+                    // It may have been swapped since it was looked at.
+                    if !at.is_open_file {
+                        check_owner(&rustix::fs::fstat(&file)?, self.owner)?;
+                    }
+                    write_all(&file.into(), content)
+                })
             }
             Place::Replaced(at) => self.replace(at, content),
         };
@@ -80,12 +86,6 @@ impl Output {
 
     fn replace(&self, at: &Location, content: Content<'_>) -> io::Result<()> {
         let temporary = Temporary::create(at)?;
-        if let Ok(old) = rustix::fs::statat(&at.directory, &at.name, AtFlags::SYMLINK_NOFOLLOW) {
-            // A file that was private stays so.
-            let new = rustix::fs::fstat(&temporary.file)?;
-            let _ =
-                rustix::fs::fchmod(&temporary.file, Mode::from(new.st_mode & old.st_mode & 0o777));
-        }
         write_all(&temporary.file, content)?;
         if let Some(Caller { uid, gid }) = self.owner {
             // A file system without owners is no reason to lose the profile.
@@ -110,8 +110,7 @@ fn place(path: &Path, caller: Option<Caller>) -> io::Result<Place> {
         }
         _ => {}
     }
-    let trusted = [0, rustix::process::geteuid().as_raw(), caller.map_or(0, |caller| caller.uid)];
-    let location = resolve(path, &trusted)?;
+    let location = resolve(path, &trusted_users(caller))?;
     match location.existing {
         Some(FileType::Directory) => Err(Errno::ISDIR.into()),
         Some(FileType::Socket | FileType::BlockDevice) => {
@@ -120,8 +119,26 @@ fn place(path: &Path, caller: Option<Caller>) -> io::Result<Place> {
         None | Some(FileType::RegularFile) if !location.is_open_file => {
             Ok(Place::Replaced(location))
         }
-        _ => Ok(Place::Direct(location)),
+        _ if location.is_open_file => Ok(Place::Direct(location)),
+        _ => {
+            let status =
+                rustix::fs::statat(&location.directory, &location.name, AtFlags::SYMLINK_NOFOLLOW)?;
+            check_owner(&status, caller).map(|()| Place::Direct(location))
+        }
     }
+}
+
+fn trusted_users(caller: Option<Caller>) -> [u32; 3] {
+    [0, rustix::process::geteuid().as_raw(), caller.map_or(0, |caller| caller.uid)]
+}
+
+/// Whoever planted a FIFO would get to read the profile. No user can plant a device.
+fn check_owner(status: &Stat, caller: Option<Caller>) -> io::Result<()> {
+    let is_device = FileType::from_raw_mode(status.st_mode) == FileType::CharacterDevice;
+    if is_device || trusted_users(caller).contains(&status.st_uid) {
+        return Ok(());
+    }
+    Err(io::Error::other(format!("it belongs to another user (uid {})", status.st_uid)))
 }
 
 fn write_all(file: &File, content: Content<'_>) -> io::Result<()> {
@@ -147,7 +164,10 @@ impl<'a> Temporary<'a> {
         let name =
             OsString::from(format!(".pyebpf-{}-{:x}.tmp", std::process::id(), crate::event::now()));
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = rustix::fs::openat(&beside.directory, &name, flags, Mode::from(0o666))?;
+        // A file that was private stays so.
+        let old = rustix::fs::statat(&beside.directory, &beside.name, AtFlags::SYMLINK_NOFOLLOW);
+        let mode = Mode::from(old.map_or(0o666, |old| old.st_mode & 0o666));
+        let file = rustix::fs::openat(&beside.directory, &name, flags, mode)?;
         Ok(Self { beside, name, file: file.into() })
     }
 }

@@ -13,8 +13,6 @@ pub const REGISTER_COUNT: usize = 17;
 pub const FRAME_POINTER: u16 = 6;
 pub const STACK_POINTER: u16 = 7;
 pub const RETURN_ADDRESS: u16 = 16;
-/// One bit for each register that a call leaves as it was.
-pub const CALLEE_SAVED: u64 = 1 << 3 | 1 << 6 | 0xf << 12;
 
 /// Where glibc keeps a thread's first pthread keys, from the thread pointer.
 pub const GLIBC_KEYS: i16 = 0x310;

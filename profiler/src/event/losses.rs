@@ -28,6 +28,7 @@ losses! {
     UnknownProcess "unknown_process" "samples of a process that was gone before it was known",
     ProcessTableFull "process_table_full" "processes not followed as the table was full",
     ProcessEvents "process_events" "forks, execs, exits or mappings not reported",
+    TooManyFiles "too_many_files" "mapped files not read as too many were open",
     PythonTruncated "python_truncated" "Python stacks too deep to keep whole",
     PythonUnreadable "python_unreadable" "Python stacks that could not be read whole",
     PythonInTransition "python_in_transition" "Python stacks caught in the middle of a call",

@@ -81,13 +81,13 @@ impl Instructions {
         Some(self.known.entry((file.elf.id, address)).or_insert_with(|| {
             let tables = self.tables.get_or_learn(&file.elf, || Tables::load(file));
             let described = tables.describe(address, &mut self.context);
+            let entry = file.elf.entry();
+            let is_entry =
+                described.is_none() && entry != 0 && address.wrapping_sub(entry) < ENTRY_CODE_BYTES;
+            let described = described.or_else(|| tables.describe_bare(file, address));
             let function = described.as_ref().map(|described| described.function.clone());
             let rule = described.and_then(|described| described.rule);
-            let entry = file.elf.entry();
-            let is_root = match &rule {
-                Some(rule) => rule.is_root,
-                None => entry != 0 && address.wrapping_sub(entry) < ENTRY_CODE_BYTES,
-            };
+            let is_root = is_entry || rule.as_ref().is_some_and(|rule| rule.is_root);
             let start = function.as_ref().map(|function| function.start);
             let is_eval = start.is_some()
                 && eval.is_some_and(|it| it.file == file.elf.id && it.parts.contains(&start));

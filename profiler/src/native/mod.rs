@@ -7,6 +7,7 @@ mod gaps;
 mod instructions;
 mod kernel;
 mod perf_map;
+mod prologue;
 mod rule;
 mod sealed;
 mod symbols;

@@ -93,6 +93,13 @@ impl Rule {
         Some(Self { cfa, saved: saved.into(), is_root, is_signal_frame })
     }
 
+    /// The frame ends `height` above `base`, and has registers `saved` at offsets from there.
+    pub fn simple(base: u16, height: i64, saved: &[(u16, i64)]) -> Self {
+        let saved = saved.iter().chain([&(arch::RETURN_ADDRESS, -8)]);
+        let saved = saved.map(|&(register, offset)| (register, Saved::At(offset))).collect();
+        Self { cfa: Address::Register(base, height), saved, is_root: false, is_signal_frame: false }
+    }
+
     pub fn cfa(&self, registers: &Registers, stack: &StackCopy<'_>) -> Option<u64> {
         match &self.cfa {
             Address::Register(base, offset) => {
@@ -104,7 +111,9 @@ impl Rule {
 
     /// The registers of the caller, given the frame's `cfa`.
     pub fn caller(&self, cfa: u64, registers: &Registers, stack: &StackCopy<'_>) -> Registers {
-        let mut caller = Registers { known: registers.known & arch::CALLEE_SAVED, ..*registers };
+        // Even a scratch register is taken as kept: a caller's rule goes by one only if it is.
+        let mut caller = *registers;
+        caller.set(arch::RETURN_ADDRESS, None);
         caller.set(arch::STACK_POINTER, Some(cfa));
         for (register, saved) in &self.saved {
             let computed = |bytes| evaluate(bytes, Some(cfa), registers, stack);

@@ -28,7 +28,7 @@ const DWARF_SECTIONS: [&str; 10] = [
     ".debug_str",
     ".debug_str_offsets",
 ];
-const MAX_SYMBOL_BYTES: u64 = 256 << 20;
+const MAX_SYMBOL_BYTES: u64 = 192 << 20;
 
 /// A resolver for the symbol tables of `source`, and the bytes that it holds.
 pub fn symbols(source: &OpenElf) -> Option<(ElfResolver, u64)> {

@@ -23,6 +23,8 @@ const MAX_INLINED: usize = 64;
 #[derive(Clone, Debug, Default)]
 pub struct Function {
     pub name: Option<String>,
+    /// Whether it is a piece that the compiler split off, which the rest of the function calls.
+    pub is_piece: bool,
     /// The source file's path, and the line.
     pub source: Option<(String, u32)>,
 }
@@ -87,12 +89,14 @@ impl Symbols {
         }
         let loaded = self.files.get_or_learn(elf, Loaded::default);
         let start = code.function.as_ref().map(|function| function.start);
-        let name = loaded.tables.iter().find_map(|table| {
+        let symbol = loaded.tables.iter().find_map(|table| {
             let symbol = find(table, code.address, &FindSymOpts::Basic).ok()??;
             // A symbol without a size is offered for everything up to the next one.
-            (symbol.size.is_some() || start == Some(symbol.addr)).then(|| readable(symbol.name))?
+            (symbol.size.is_some() || start == Some(symbol.addr)).then_some(symbol.name)
         });
-        let mut functions = vec![Function { name, source: None }];
+        let is_piece = symbol.is_some_and(|symbol| symbol.contains(".part."));
+        let mut functions =
+            vec![Function { name: symbol.and_then(readable), is_piece, source: None }];
         match loaded
             .dwarf
             .as_ref()
@@ -104,7 +108,7 @@ impl Symbols {
                 outer.source = found.code_info.as_deref().and_then(source);
                 functions.extend(found.inlined.iter().take(MAX_INLINED).filter_map(|inlined| {
                     let source = inlined.code_info.as_ref().and_then(source);
-                    Some(Function { name: Some(readable(&inlined.name)?), source })
+                    Some(Function { name: Some(readable(&inlined.name)?), is_piece: false, source })
                 }));
             }
             Some(Err(())) => {

@@ -1,5 +1,6 @@
 //! One file's call frame information, from `.eh_frame` and `.debug_frame`.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use gimli::{
@@ -8,6 +9,7 @@ use gimli::{
 };
 use object::elf::PT_GNU_EH_FRAME;
 
+use super::prologue;
 use super::rule::Rule;
 use crate::event::arch;
 use crate::process::OpenElf;
@@ -15,11 +17,14 @@ use crate::process::OpenElf;
 type Bytes<'a> = EndianSlice<'a, NativeEndian>;
 
 const MAX_EXPRESSION_BYTES: usize = 256;
+const MAX_BARE_FUNCTION_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Tables {
     eh_frame: Table,
     debug_frame: Table,
+    /// The functions that have symbols and no entry, sorted. Read when one is first met.
+    bare: OnceCell<Vec<(Range<u64>, OnceCell<Option<prologue::Frame>>)>>,
 }
 
 #[derive(Default)]
@@ -46,7 +51,7 @@ impl Tables {
             let index = scan(&DebugFrame::new(&bytes, NativeEndian), &debug_frame.bases);
             debug_frame = Table { bytes, index, ..debug_frame };
         }
-        Self { eh_frame, debug_frame }
+        Self { eh_frame, debug_frame, bare: OnceCell::new() }
     }
 
     pub fn describe(
@@ -57,6 +62,25 @@ impl Tables {
         let debug_frame = DebugFrame::new(&self.debug_frame.bytes, NativeEndian);
         let described = self.eh_frame.describe(&self.eh_section(), address, context);
         described.or_else(|| self.debug_frame.describe(&debug_frame, address, context))
+    }
+
+    /// For code that the tables do not cover.
+    pub fn describe_bare(&self, file: &OpenElf, address: u64) -> Option<Description> {
+        let bare = self.bare.get_or_init(|| {
+            let mut functions = file.functions();
+            functions.retain(|it| {
+                self.eh_frame.index.binary_search_by_key(&it.start, |entry| entry.0).is_err()
+            });
+            functions.sort_by_key(|function| function.start);
+            functions.into_iter().map(|function| (function, OnceCell::new())).collect()
+        });
+        let (function, frame) = bare[..bare.partition_point(|it| it.0.start <= address)].last()?;
+        let length = Some(function.end - function.start)
+            .filter(|&it| it <= MAX_BARE_FUNCTION_BYTES && address < function.end)?;
+        let frame =
+            frame.get_or_init(|| prologue::Frame::of(&file.read_at(function.start, length)?));
+        let rule = frame.as_ref().and_then(|frame| frame.rule(address - function.start));
+        Some(Description { function: function.clone(), rule })
     }
 
     /// The start of the part of the function `hot` that the compiler set aside as rarely run.

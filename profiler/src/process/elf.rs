@@ -17,7 +17,9 @@ use crate::event::arch;
 use crate::text;
 
 /// A larger section is treated as missing.
-const MAX_SECTION_BYTES: u64 = 256 << 20;
+const MAX_SECTION_BYTES: u64 = 128 << 20;
+/// Symbol tables are searched on the sampling thread, and for any program that anyone runs.
+const MAX_SEARCHED_BYTES: u64 = 24 << 20;
 const MAX_HEADERS: u16 = 1024;
 const MAX_NAME_BYTES: usize = 255;
 
@@ -215,11 +217,27 @@ impl OpenElf {
         self.read(bytes.start..bytes.end.min(bytes.start.saturating_add(length)))
     }
 
+    /// The extents of the functions in the fullest symbol table.
+    pub fn functions(&self) -> Vec<Range<u64>> {
+        let table =
+            self.elf.section_of_kind(elf::SHT_SYMTAB).or(self.elf.section_of_kind(elf::SHT_DYNSYM));
+        let bytes = table.and_then(|table| self.read_to_search(table)).unwrap_or_default();
+        let symbols = defined_symbols(&bytes).filter(|symbol| symbol.st_type() == elf::STT_FUNC);
+        let extents = symbols.map(|it| {
+            it.st_value.get(Native)..it.st_value.get(Native).saturating_add(it.st_size.get(Native))
+        });
+        extents.filter(|extent| !extent.is_empty()).collect()
+    }
+
+    fn read_to_search(&self, section: &Section) -> Option<Vec<u8>> {
+        self.read(Some(section.bytes()).filter(|it| it.end - it.start <= MAX_SEARCHED_BYTES)?)
+    }
+
     /// Those of `names` that the symbol table of type `kind` defines.
     pub fn symbols(&self, kind: u32, names: &[&'static str]) -> FxHashMap<&'static str, Symbol> {
         let find = || {
             let table = self.elf.section_of_kind(kind)?;
-            let strings = self.read(self.elf.linked(table)?.bytes())?;
+            let strings = self.read_to_search(self.elf.linked(table)?)?;
             // Most files have none of the names, and their symbols need not be read.
             let mut wanted = FxHashMap::default();
             for &name in names {
@@ -231,12 +249,8 @@ impl OpenElf {
             if wanted.is_empty() {
                 return None;
             }
-            let bytes = table.bytes();
-            let count = (bytes.end - bytes.start) / size_of::<Sym64<Native>>() as u64;
-            let symbols: Vec<Sym64<Native>> = read_array(&self.file, bytes.start, count)?;
-            let defined =
-                symbols.iter().filter(|symbol| symbol.st_shndx.get(Native) != elf::SHN_UNDEF);
-            let found = defined.filter_map(|symbol| {
+            let bytes = self.read_to_search(table)?;
+            let found = defined_symbols(&bytes).filter_map(|symbol| {
                 let name = *wanted.get(&(symbol.st_name.get(Native) as usize))?;
                 Some((
                     name,
@@ -250,6 +264,11 @@ impl OpenElf {
         };
         find().unwrap_or_default()
     }
+}
+
+fn defined_symbols(table: &[u8]) -> impl Iterator<Item = &Sym64<Native>> {
+    let symbols: &[Sym64<Native>] = object::pod::slice_from_all_bytes(table).unwrap_or_default();
+    symbols.iter().filter(|symbol| symbol.st_shndx.get(Native) != elf::SHN_UNDEF)
 }
 
 fn read_sections(file: &File, header: &FileHeader64<Native>) -> Option<Vec<Section>> {

@@ -41,7 +41,8 @@ impl Identity {
 struct Entry {
     /// `None` if it is no ELF file for this processor.
     elf: Option<Arc<Elf>>,
-    open: Weak<OpenElf>,
+    /// By mount.
+    open: Vec<(u64, Weak<OpenElf>)>,
     /// How the kernel last reported it: device and path.
     reported_as: (u64, Arc<[u8]>),
     /// The number of the look-up that last found it.
@@ -56,6 +57,8 @@ pub struct Files {
     max_open: usize,
     own_root: Option<Arc<Root>>,
     vdso: Option<Arc<OpenElf>>,
+    /// How often a file was not opened, as too many were.
+    pub refused: u64,
 }
 
 impl Files {
@@ -65,6 +68,7 @@ impl Files {
         Self {
             entries: FxHashMap::default(),
             lookups: 0,
+            refused: 0,
             open_count: 0,
             max_open,
             own_root,
@@ -79,28 +83,34 @@ impl Files {
         }
         let Some(found) = self.find(pid, root, region) else { return self.still_open(region) };
         let identity = Identity::of(&found.status);
+        let mount = found.mount();
         self.lookups += 1;
         if let Some(entry) = self.entries.get_mut(&identity) {
             entry.used = self.lookups;
             entry.reported_as = (region.device, region.path.clone());
-            if entry.elf.is_none() || entry.open.strong_count() > 0 {
-                return entry.open.upgrade();
+            entry.open.retain(|(_, open)| open.strong_count() > 0);
+            let open =
+                entry.open.iter().find(|open| open.0 == mount).and_then(|open| open.1.upgrade());
+            if entry.elf.is_none() || open.is_some() {
+                return open;
             }
         }
-        if self.open_count >= self.max_open
-            || self.entries.len() >= self.open_count + MAX_REMEMBERED
-        {
+        if self.open_count >= self.max_open || self.entries.len() >= MAX_OPEN + MAX_REMEMBERED {
             self.make_room();
         }
-        let file = found.open().ok().filter(|_| self.open_count < self.max_open)?;
+        if self.open_count >= self.max_open {
+            self.refused += 1;
+            return None;
+        }
+        let file = found.open().ok()?;
         let entry = self.entries.entry(identity).or_insert_with(|| {
             let path = region.path.strip_suffix(DELETED).unwrap_or(&region.path);
             let elf = Elf::parse(&file, text::base_name(path)).map(Arc::new);
             let reported_as = (region.device, region.path.clone());
-            Entry { elf, open: Weak::new(), reported_as, used: self.lookups }
+            Entry { elf, open: Vec::new(), reported_as, used: self.lookups }
         });
         let open = Arc::new(OpenElf { elf: entry.elf.clone()?, file });
-        entry.open = Arc::downgrade(&open);
+        entry.open.push((mount, Arc::downgrade(&open)));
         self.open_count += 1;
         Some(open)
     }
@@ -121,7 +131,8 @@ impl Files {
     /// An inode's number is not used again while it is open.
     fn still_open(&self, region: &Region) -> Option<Arc<OpenElf>> {
         self.entries.iter().find_map(|(identity, entry)| {
-            let open = (identity.inode == region.inode).then(|| entry.open.upgrade())??;
+            let open = (identity.inode == region.inode)
+                .then(|| entry.open.iter().find_map(|it| it.1.upgrade()))??;
             let unchanged = Identity::of(&rustix::fs::fstat(&open.file).ok()?) == *identity;
             let (device, path) = &entry.reported_as;
             (unchanged && *device == region.device && *path == region.path).then_some(open)
@@ -130,13 +141,13 @@ impl Files {
 
     /// Counts the open files anew, and forgets the closed ones that were needed longest ago.
     fn make_room(&mut self) {
-        let closed = self.entries.values().filter(|entry| entry.open.strong_count() == 0);
+        self.entries.values_mut().for_each(|entry| entry.open.retain(|it| it.1.strong_count() > 0));
+        self.open_count = self.entries.values().map(|entry| entry.open.len()).sum();
+        let closed = self.entries.values().filter(|entry| entry.open.is_empty());
         let mut uses: Vec<_> = closed.map(|entry| entry.used).collect();
-        self.open_count = self.entries.len() - uses.len();
         if let Some(surplus) = uses.len().checked_sub(MAX_REMEMBERED / 2) {
             let oldest_kept = *uses.select_nth_unstable(surplus).1;
-            self.entries
-                .retain(|_, entry| entry.open.strong_count() > 0 || entry.used >= oldest_kept);
+            self.entries.retain(|_, entry| !entry.open.is_empty() || entry.used >= oldest_kept);
         }
     }
 }

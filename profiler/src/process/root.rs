@@ -81,6 +81,12 @@ impl FoundFile {
         Ok(Self { handle, status })
     }
 
+    /// The mount through which it was found, and which it keeps busy while it is open.
+    pub fn mount(&self) -> u64 {
+        let status = rustix::fs::statx(&self.handle, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID);
+        status.map_or(0, |status| status.stx_mnt_id)
+    }
+
     pub fn open(&self) -> io::Result<File> {
         // Without NONBLOCK, a lease that the owner holds would stall the call.
         let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;

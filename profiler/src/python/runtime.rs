@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use pyebpf_common::layout::Layout;
+use pyebpf_common::memory::Memory;
 use pyebpf_common::walker::Interpreter;
 
 use super::detect::{self, Contents};
 use super::layouts::Version;
 use crate::event::arch;
-use crate::process::{AddressSpace, Mapping, OpenElf, PerFile};
+use crate::process::{AddressSpace, Mapping, OpenElf, PerFile, ProcessMemory};
 
 /// The interpreter of one process.
 #[derive(Clone)]
@@ -42,15 +43,32 @@ impl Runtimes {
         self.contents.get_or_learn(&file.elf, || detect::inspect(file)).interpreter.is_some()
     }
 
-    /// The first interpreter in `space`. A program with one linked in comes before any library.
-    pub fn find(&mut self, space: &AddressSpace) -> Option<Runtime> {
-        let mut mappings = space.iter();
-        let holder =
-            mappings.find(|it| it.file.as_ref().is_some_and(|file| self.is_interpreter(file)))?;
+    /// The interpreter of process `pid`. Of several, one that has been started.
+    pub fn find(&mut self, pid: u32, space: &AddressSpace) -> Option<Runtime> {
+        let holders = space
+            .iter()
+            .filter(|it| it.file.as_ref().is_some_and(|file| self.is_interpreter(file)));
+        let holders: Vec<_> = holders.collect();
+        let mut all: Vec<_> =
+            holders.iter().filter_map(|holder| self.in_mapping(holder, space)).collect();
+        let is_started = |runtime: &Runtime| {
+            let head = runtime
+                .walkable
+                .ok()
+                .and_then(|it| ProcessMemory { tid: pid }.word(it.interpreter.list_head));
+            head.is_some_and(|head| head != 0)
+        };
+        let started = (all.len() > 1).then(|| all.iter().position(is_started)).flatten();
+        (!all.is_empty()).then(|| all.swap_remove(started.unwrap_or(0)))
+    }
+
+    fn in_mapping(&self, holder: &Mapping, space: &AddressSpace) -> Option<Runtime> {
         let contents = |mapping: &Mapping| self.contents.get(mapping.file.as_ref()?.elf.id);
-        // Copies of variables are in the executable, which lies below the libraries.
+        // An executable's copies of the variables come before the interpreter's own.
         let variable = |pick: fn(&Contents) -> Option<u64>| {
-            space.iter().find_map(|it| Some(pick(contents(it)?)?.wrapping_add(it.bias)))
+            let others =
+                space.iter().filter(|it| contents(it).is_some_and(|it| it.interpreter.is_none()));
+            others.chain([holder]).find_map(|it| Some(pick(contents(it)?)?.wrapping_add(it.bias)))
         };
         let build = contents(holder)?.interpreter.as_ref()?;
         let walkable = build.readable.as_ref().map_err(|reason| *reason).map(|readable| {

@@ -157,16 +157,17 @@ impl Namer {
     }
 }
 
-/// Adds a frame, in place of its caller if both are of one Cython call.
+/// Adds a frame, in place of its caller if both are of one call.
 fn push(named: &[Named], stack: &mut Vec<usize>, index: usize) {
-    let call = |index: usize| Some((&*named[index].frame.name, named[index].layer?));
-    if let Some(inner) = call(index)
-        && stack
-            .last()
-            .and_then(|&last| call(last))
-            .is_some_and(|outer| stack::is_same_call(outer, inner))
-    {
-        stack.pop();
+    let inner = &named[index];
+    if inner.is_piece || inner.layer.is_some() {
+        stack.pop_if(|outer| {
+            let outer = &named[*outer];
+            let (outer_name, name) = (&*outer.frame.name, &*inner.frame.name);
+            let layers = outer.layer.zip(inner.layer);
+            (inner.is_piece && !outer.is_piece && outer_name == name)
+                || layers.is_some_and(|it| stack::is_same_call((outer_name, it.0), (name, it.1)))
+        });
     }
     stack.push(index);
 }

@@ -18,13 +18,15 @@ pub struct Named {
     pub role: Role,
     /// The executing line, whichever line is shown.
     pub line: u32,
+    /// Whether it carries on the work of a caller with the same name.
+    pub is_piece: bool,
     /// Of a Cython function.
     pub layer: Option<Layer>,
 }
 
 impl Named {
     fn new(frame: Frame, role: Role) -> Self {
-        Self { frame, id: None, role, line: 0, layer: None }
+        Self { frame, id: None, role, line: 0, is_piece: false, layer: None }
     }
 }
 
@@ -119,7 +121,14 @@ impl Naming {
                     let (file, line) = module.location(code, owner.root.as_ref(), function);
                     // Which line a function starts on is not known.
                     let named = source_frame(Frame::new(Kind::Cython, name, file), line, 0, lines);
-                    out.push(Named { layer: Some(layer), ..named });
+                    // A piece may have been inlined again. Only a C function can call itself.
+                    let is_in_itself = index > 0
+                        && functions[index - 1].name == function.name
+                        && (layer != Layer::CFunction || module.is_heading(&functions[index - 1]));
+                    if is_in_itself {
+                        out.pop();
+                    }
+                    out.push(Named { layer: Some(layer), is_piece: function.is_piece, ..named });
                     continue;
                 }
                 Some((Meaning::Slot | Meaning::Helper, _)) => Role::Plumbing,
@@ -132,7 +141,7 @@ impl Naming {
                 frame.source = Some(Arc::from(file));
                 frame.line = *line;
             }
-            out.push(Named::new(frame, role));
+            out.push(Named { is_piece: function.is_piece, ..Named::new(frame, role) });
         }
     }
 }

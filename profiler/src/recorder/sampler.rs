@@ -183,7 +183,6 @@ impl Sampler {
             && let Some(read) = Code::read(&ProcessMemory { tid }, &walkable.layout, raw)
         {
             code = Some(process.codes.insert(key, read));
-            process.codes.make_room();
         }
         let code = code.filter(|code| code.is_named())?;
         let line = PythonLine {
@@ -192,7 +191,7 @@ impl Sampler {
             line: code.line_at(walkable.version, raw.offset).unwrap_or(0),
             first_line: code.first_line.max(0) as u32,
         };
-        let site = self.sites.python(line, || (process.root.clone(), code.file_path()));
+        let site = self.sites.python(line, || (process.root.clone(), code.file_path()))?;
         let frame = PythonFrame { site, anchor: 0, is_resumable: code.is_resumable() };
         if !is_weak {
             process.codes.frames(numbering).insert((key, raw.offset), frame);

@@ -10,6 +10,9 @@ use crate::process::{FileId, Root};
 use crate::profile::{Labels, Marker};
 use crate::stack::SiteId;
 
+/// A profile keeps every name, and a target can make up new ones without end.
+const MAX_NAME_BYTES: usize = 256 << 20;
+
 pub enum Site {
     /// With where to find its file.
     Python(PythonLine, SourceFile),
@@ -62,6 +65,7 @@ pub struct Sites {
     /// Counts how often the numbers were dropped.
     pub numbering: u64,
     count: usize,
+    name_bytes: usize,
     python: FxHashMap<PythonLine, SiteId>,
     kernel: FxHashMap<u64, SiteId>,
 }
@@ -75,13 +79,20 @@ impl Sites {
         self.add(Site::Native(place, owner))
     }
 
-    pub fn python(&mut self, line: PythonLine, source: impl FnOnce() -> SourceFile) -> SiteId {
+    /// `None` once the profile has all the names that it may hold.
+    pub fn python(
+        &mut self,
+        line: PythonLine,
+        source: impl FnOnce() -> SourceFile,
+    ) -> Option<SiteId> {
         if let Some(&known) = self.python.get(&line) {
-            return known;
+            return Some(known);
         }
+        self.name_bytes += size_of::<PythonLine>() + line.function.len() + line.file.len();
+        (self.name_bytes <= MAX_NAME_BYTES).then_some(())?;
         let site = self.add(Site::Python(line.clone(), source()));
         self.python.insert(line, site);
-        site
+        Some(site)
     }
 
     pub fn kernel(&mut self, address: u64) -> SiteId {
@@ -102,6 +113,11 @@ impl Sites {
     /// Drops every number. The batch must be empty.
     pub fn renumber(&mut self) {
         let batch = Batch { renumbers: true, ..Batch::default() };
-        *self = Self { batch, numbering: self.numbering + 1, ..Self::default() };
+        *self = Self {
+            batch,
+            numbering: self.numbering + 1,
+            name_bytes: self.name_bytes,
+            ..Self::default()
+        };
     }
 }

@@ -1,8 +1,10 @@
-//! Cython makes up to three C functions of one in its source. One call is to be one frame.
+//! Cython makes up to four C functions of one in its source. One call is to be one frame.
 
 /// In the order in which they call each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Layer {
+    /// A function in a slot of a type, which passes on to a special method or a property.
+    Slot,
     /// What Python calls. It unpacks the arguments.
     Wrapper,
     Body,

@@ -107,6 +107,11 @@ impl Containers {
         container
     }
 
+    /// Whether names are missing because the engines' files do not answer.
+    pub fn is_stuck(&self) -> bool {
+        self.is_stuck
+    }
+
     fn ask(&mut self, cgroups: &Cgroups) -> Option<Option<Container>> {
         if self.is_stuck {
             self.answers.try_recv().ok()?;

@@ -31,7 +31,7 @@ pub enum Membership {
         container: Option<Arc<str>>,
     },
     Outside,
-    /// The process is gone.
+    /// The process is gone, or its container's name cannot be had.
     Unknown,
 }
 
@@ -82,6 +82,12 @@ impl Scope {
             return Membership::Outside;
         }
         match (&self.filter, containers.of(&cgroups)) {
+            (Filter::Container(selector), found)
+                if containers.is_stuck()
+                    && !found.as_ref().is_some_and(|it| selector.selects(it)) =>
+            {
+                Membership::Unknown
+            }
             (Filter::AnyContainer | Filter::Container(_), None) => Membership::Outside,
             (Filter::Container(selector), Some(container)) if !selector.selects(&container) => {
                 Membership::Outside

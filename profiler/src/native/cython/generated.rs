@@ -25,6 +25,12 @@ struct Generated {
 }
 
 impl Files {
+    pub fn is_heading(&self, path: &str, line: u32) -> bool {
+        self.0
+            .get(path)
+            .is_some_and(|file| file.functions.binary_search_by_key(&line, |it| it.0).is_ok())
+    }
+
     /// Looks for `path` beside `module`, and then where it was compiled.
     pub fn source_of(
         &mut self,

@@ -94,6 +94,9 @@ impl Names {
             };
             return name.map_or(Meaning::Foreign, |name| source(&name, layer));
         }
+        if let Some(accessor) = self.accessor(symbol) {
+            return source(&accessor, Layer::Slot);
+        }
         match symbol.strip_prefix("__pyx_") {
             Some(rest) if SLOTS.iter().any(|slot| rest.starts_with(slot)) => Meaning::Slot,
             // An inline function of another module.
@@ -101,6 +104,19 @@ impl Names {
             Some(_) => Meaning::Helper,
             None if symbol.starts_with("__Pyx") => Meaning::Helper,
             None => Meaning::Foreign,
+        }
+    }
+
+    /// The method that a property's slot stands for. One slot serves both to set and to delete.
+    fn accessor(&self, symbol: &str) -> Option<String> {
+        let (kind, rest) = self.split(symbol)?;
+        let property = self.read(rest, Layer::CFunction)?.name();
+        match kind {
+            "getprop" => Some(property + ".__get__"),
+            "setprop" if !self.known.contains(&format!("{property}.__del__")) => {
+                Some(property + ".__set__")
+            }
+            _ => None,
         }
     }
 
@@ -193,6 +209,7 @@ mod tests {
             ("__pyx_pf_M_5outer_nested", "outer.nested", Layer::Body),
             ("__pyx_pw_M_3Box_1__init__", "Box.__init__", Layer::Wrapper),
             ("__pyx_pw_M_3Box_4prop_1__get__", "Box.prop.__get__", Layer::Wrapper),
+            ("__pyx_setprop_M_3Box_prop", "Box.prop.__set__", Layer::Slot),
             ("__pyx_f_M_3Box_cm", "Box.cm", Layer::CFunction),
             ("__pyx_f_M_3Box_cm__pyx_wrap_1", "Box.cm", Layer::CFunction),
             ("__pyx_fuse_0_1__pyx_f_M_cfus", "cfus", Layer::CFunction),

@@ -70,7 +70,17 @@ impl Module {
         let evidence = self
             .evidence
             .get_or_insert_with(|| evidence::Evidence::gather(&code.file, &self.strings));
-        evidence.meaning(&code.file, &self.strings, function).unwrap_or(meaning)
+        match evidence.meaning(&code.file, &self.strings, function) {
+            Some(Meaning::Source(name, _)) if meaning == Meaning::Slot => {
+                Meaning::Source(name, Layer::Slot)
+            }
+            found => found.unwrap_or(meaning),
+        }
+    }
+
+    /// Whether `function` is at the line of C that starts it, which is where a piece is called.
+    pub fn is_heading(&self, function: &Function) -> bool {
+        function.source.as_ref().is_some_and(|(path, line)| self.generated.is_heading(path, *line))
     }
 
     /// The source file and line of `function`. The line is 0 where it is not known.

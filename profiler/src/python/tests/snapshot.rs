@@ -77,7 +77,7 @@ impl Snapshot {
             let file = files.open(pid, root.as_deref(), &region);
             space.insert(Mapping::new(region, file));
         }
-        let walkable = Runtimes::default().find(&space).unwrap().walkable.unwrap();
+        let walkable = Runtimes::default().find(pid, &space).unwrap().walkable.unwrap();
         let mut snapshot =
             Self { walkable, thread, expected, bytes: RefCell::default(), source: Some(pid) };
         snapshot.walk();

@@ -97,6 +97,10 @@ impl Tracker {
     fn mapped(&mut self, pid: u32, time: u64, region: Region) {
         if self.is_alive(pid) {
             self.update(pid, |tracker, process| {
+                if process.python.is_some() && region.inode != 0 {
+                    // The path is in the root that it has now, and it may have changed that.
+                    process.root = tracker.roots.of(pid).or(process.root.take());
+                }
                 let is_interpreter = tracker.add_mapping(process, region);
                 if is_interpreter && process.python.is_none() && process.phase == Phase::Running {
                     tracker.recognise(process, time);
@@ -152,6 +156,9 @@ impl Tracker {
             // It belongs to the program that ran before.
         } else if process.python.is_some() {
             self.sampler.record(sample, process);
+            if process.codes.make_room() {
+                self.control.forget_sent_codes();
+            }
             // A child that only forked in order to exec is not worth counting.
             self.python_processes += u64::from(!sample.python.is_empty() && process.count_once());
         } else if let Some(newborn) = &mut process.newborn {

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use super::followed::{Followed, Newborn};
 use super::sampler::Sampler;
 use crate::capture::Control;
-use crate::event::Losses;
+use crate::event::{Loss, Losses};
 use crate::process::{Files, Roots, procfs};
 use crate::python::Runtimes;
 use crate::target::{Scope, Target};
@@ -103,6 +103,7 @@ impl Tracker {
     pub fn losses(&self) -> Losses {
         let mut losses = self.control.losses();
         losses.add_all(&self.losses);
+        losses.add(Loss::TooManyFiles, self.files.refused);
         losses.add_all(&self.sampler.losses);
         losses
     }

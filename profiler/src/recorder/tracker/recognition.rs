@@ -47,7 +47,7 @@ impl Tracker {
             let file = self.files.open(process.pid, process.root.as_deref(), region);
             process.space.insert(Mapping::new(region.clone(), file));
         }
-        self.runtimes.find(&process.space)
+        self.runtimes.find(process.pid, &process.space)
     }
 
     /// Stops sampling a process that is no part of the target, and lets go of its files.
@@ -81,7 +81,7 @@ impl Tracker {
                 let waiting = process.newborn.as_ref().map_or(0, |newborn| newborn.samples.len());
                 self.losses.add(
                     Loss::UnknownProcess,
-                    if membership == Membership::Unknown { waiting as u64 } else { 0 },
+                    if membership == Membership::Unknown { waiting.max(1) as u64 } else { 0 },
                 );
                 return self.exclude(process, time);
             }
