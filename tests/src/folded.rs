@@ -110,6 +110,28 @@ impl Stack {
         self.has(|frame| frame.is_in_library("libz.so"))
     }
 
+    /// The names of the native frames in a library whose name starts with `prefix`.
+    pub fn names_in(&self, prefix: &str) -> Vec<&str> {
+        let frames = self.frames.iter().filter(|frame| frame.is_in_library(prefix));
+        frames.map(|frame| frame.name.as_str()).collect()
+    }
+
+    /// Whether, under `--frames all`, it starts where the C library starts a program or a thread.
+    pub fn starts_at_root(&self) -> bool {
+        let [first, second, ..] = &self.frames[..] else { return false };
+        // A thread's two have no names without the C library's debug file.
+        let starts_thread = |frame: &Frame, name| {
+            frame.is_in_library("libc.so") && (frame.name.is_empty() || frame.name.contains(name))
+        };
+        (first.kind == Kind::Native && second.name.starts_with("__libc_start_main"))
+            || (starts_thread(first, "clone") && starts_thread(second, "start_thread"))
+    }
+
+    /// Whether it starts at its root, and lacks nothing on the way.
+    pub fn is_whole(&self) -> bool {
+        self.starts_at_root() && !self.is_marked()
+    }
+
     pub fn is_marked(&self) -> bool {
         self.has(|frame| frame.kind == Kind::Marker)
     }

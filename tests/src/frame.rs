@@ -8,7 +8,7 @@ pub struct Frame {
     pub kind: Kind,
     /// The function, process or thread. Empty for native code without a symbol.
     pub name: String,
-    /// A Python frame's path or a native frame's library, else empty.
+    /// A Python frame's path or a native frame's library or C source, else empty.
     pub file: String,
 }
 
@@ -40,8 +40,12 @@ impl Frame {
         } else if let Some(inner) = text.strip_suffix(')') {
             let (name, place) = inner.rsplit_once(" (")?;
             match place.rsplit_once(':') {
+                Some((path, _)) if path.ends_with(".c") => (Kind::Native, name, path),
                 Some((path, line)) if line.parse::<u32>().is_ok() => (Kind::Python, name, path),
-                _ if place.ends_with(".py") || place.starts_with('<') => {
+                _ if place.ends_with(".py")
+                    || place.ends_with(".pyx")
+                    || place.starts_with('<') =>
+                {
                     (Kind::Python, name, place)
                 }
                 _ => (Kind::Native, name, place),
@@ -78,6 +82,8 @@ mod tests {
             ("process (app.py)", Kind::Python, "process", "app.py"),
             ("f (<frozen site>)", Kind::Python, "f", "<frozen site>"),
             ("deflate (libz.so.1)", Kind::Native, "deflate", "libz.so.1"),
+            ("Box.meth (pkg/box.pyx)", Kind::Python, "Box.meth", "pkg/box.pyx"),
+            ("deflate (deflate.c:12)", Kind::Native, "deflate", "deflate.c"),
             ("[vdso]+0x7a10", Kind::Native, "", "[vdso]"),
             ("vfs_read_[k]", Kind::Kernel, "vfs_read", ""),
             ("[truncated]", Kind::Marker, "[truncated]", ""),

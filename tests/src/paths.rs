@@ -22,8 +22,13 @@ pub fn pyebpf_binary() -> PathBuf {
 
 /// A program that `requirements.txt` installs.
 pub fn venv_program(name: &str) -> PathBuf {
-    let path = test_environment().join("venv/bin").join(name);
-    assert!(path.is_file(), "{} is missing: `cargo xtask test` installs it", path.display());
+    installed(&format!("venv/bin/{name}"))
+}
+
+/// A file or directory that `cargo xtask test` installs, by its path in the test environment.
+pub fn installed(path: &str) -> PathBuf {
+    let path = test_environment().join(path);
+    assert!(path.exists(), "{} is missing: `cargo xtask test` installs it", path.display());
     path
 }
 

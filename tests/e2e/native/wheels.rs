@@ -1,0 +1,60 @@
+//! Stacks through wheels, as they are published.
+
+use pyebpf_tests::{Kind, Process, Profile, Scratch, Stack, installed, workloads};
+
+/// `library` is part of the name of a file whose code has to show.
+fn check(wheel: &str, library: &str) -> Profile {
+    let scratch = Scratch::new();
+    let words = [installed("wheels/bin/python"), workloads().join("wheels.py"), wheel.into()];
+    // Idle BLAS threads spin, and would crowd out the tests beside this one.
+    let target = Process::spawn(scratch.command(&words).env("OPENBLAS_NUM_THREADS", "1"));
+    target.wait_for_report("ready", 0);
+    let flags = format!("--frames all -r 2999 -d 2 -o out.folded -p {}", target.pid());
+    println!("{}", Process::spawn(&mut scratch.pyebpf(&flags)).wait().exited(0));
+
+    let profile = scratch.profile("out.folded");
+    profile.select(100, |stack| stack.has(|f| f.kind == Kind::Native && f.file.contains(library)));
+    profile.assert_share(0.999, |s| s.functions().starts_with(&["<module>", "main", "work"]));
+    profile.assert_share(0.995, Stack::starts_at_root);
+    profile
+}
+
+/// For a wheel without hand-written assembly, which can lack unwind data and leave a gap.
+fn check_without_gaps(wheel: &str, library: &str) {
+    check(wheel, library).assert_share(0.995, Stack::is_whole);
+}
+
+#[test]
+fn numpy() {
+    check("numpy", "openblas");
+}
+
+#[test]
+fn pandas() {
+    check_without_gaps("pandas", "aggregations");
+}
+
+#[test]
+fn lxml() {
+    check_without_gaps("lxml", "etree");
+}
+
+#[test]
+fn uvloop() {
+    check_without_gaps("uvloop", "loop.cpython");
+}
+
+#[test]
+fn cryptography() {
+    check("cryptography", "_rust");
+}
+
+#[test]
+fn pydantic_core() {
+    check_without_gaps("pydantic-core", "pydantic_core");
+}
+
+#[test]
+fn orjson() {
+    check_without_gaps("orjson", "orjson");
+}
