@@ -43,6 +43,9 @@ impl Gap<'_> {
         });
         by_shape.or_else(|| {
             let caller = self.at_next_anchor()?;
+            if let Some(shim) = bare.and_then(|_| self.called_by(&caller)) {
+                return Some((shim, Crossing::Direct));
+            }
             let is_direct = bare.is_some() && !self.may_hide_frames(caller.sp - 8);
             Some((caller, if is_direct { Crossing::Direct } else { Crossing::OverFrames }))
         })
@@ -88,6 +91,23 @@ impl Gap<'_> {
         (!self.may_hide_frames(slot)).then_some(caller)
     }
 
+    /// The frame between `eval` and code that has next to no frame of its own, such as the function
+    /// through which CPython enters its JIT code. It must fill the space between them exactly.
+    fn called_by(&mut self, eval: &Cursor) -> Option<Cursor> {
+        let (stack, registers) = (self.sample.stack, self.cursor.registers);
+        (0..4).find_map(|words| {
+            let slot = self.cursor.sp.checked_add(8 * words)?;
+            let own = registers.get(arch::FRAME_POINTER);
+            let frame_pointer =
+                if own == Some(slot.wrapping_sub(8)) { stack.word(own?) } else { own };
+            let frame = self.returning_from(slot, registers, frame_pointer)?;
+            let mapping = self.program.space.find(frame.address)?;
+            let rule =
+                self.instructions.at(mapping, frame.address, self.program.eval)?.rule.as_ref()?;
+            (rule.cfa(&frame.registers, &stack)? == eval.sp).then_some(frame)
+        })
+    }
+
     /// Searches down from the anchor for the return address of the call that its eval loop made.
     fn at_next_anchor(&mut self) -> Option<Cursor> {
         let (sp, stack) = (self.cursor.sp, self.sample.stack);
@@ -99,7 +119,14 @@ impl Gap<'_> {
             if stack.word(slot).and_then(in_interpreter) != Some(self.program.eval?.file) {
                 continue;
             }
-            for frame_pointer in [stack.word(slot.wrapping_sub(8)), own_frame_pointer] {
+            // If its rule goes by the frame pointer, that was saved on one side of the call or the
+            // other. An outer frame's may be there too, so the lowest is tried first.
+            let nearby =
+                (-8..8).filter_map(|words| stack.word(slot.wrapping_add_signed(8 * words)));
+            let mut saved: Vec<_> =
+                nearby.chain(own_frame_pointer).filter(|&it| it > anchor).collect();
+            saved.sort_unstable();
+            for frame_pointer in [None].into_iter().chain(saved.into_iter().map(Some)) {
                 let caller = self.returning_from(slot, Registers::unknown(), frame_pointer);
                 if let Some(caller) =
                     caller.filter(|caller| self.holds_anchor(caller, anchor) == Some(true))
