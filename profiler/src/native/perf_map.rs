@@ -1,25 +1,27 @@
 //! The names that a JIT compiler gives to its code in `/tmp/perf-PID.map`.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
-use crate::process::Root;
+use crate::process::{Root, procfs};
 use crate::text;
 
 const MAX_BYTES: u64 = 32 << 20;
 const MAX_MAPS: usize = 64;
 const MAX_NAME_BYTES: usize = 512;
 
-/// By root, and by the pid that the process has in its own namespace.
+/// By device and inode.
 #[derive(Default)]
-pub struct PerfMaps(FxHashMap<(u64, u32), PerfMap>);
+pub struct PerfMaps(FxHashMap<(u64, u64), PerfMap>);
 
 #[derive(Default)]
 struct PerfMap {
-    inode: u64,
+    /// An inode's number is used again once the file is closed.
+    file: Weak<File>,
     /// The file only grows, so what is before this need not be read again.
     read: u64,
     /// The end and the name, by start.
@@ -27,21 +29,27 @@ struct PerfMap {
 }
 
 impl PerfMaps {
-    pub fn name(&mut self, root: &Root, pid: u32, address: u64) -> Option<Arc<str>> {
-        let found = root.find(format!("/tmp/perf-{pid}.map").as_bytes()).ok()?;
+    /// To be called while the process lives, as its `/tmp` may go with it.
+    pub fn open(root: &Root, pid: u32) -> Option<Arc<File>> {
+        let path = format!("/tmp/perf-{}.map", procfs::own_pid(pid).unwrap_or(pid));
+        root.find(path.as_bytes()).ok()?.open().ok().map(Arc::new)
+    }
+
+    pub fn name(&mut self, file: &Arc<File>, address: u64) -> Option<Arc<str>> {
+        let status = file.metadata().ok()?;
+        let (key, size) = ((status.dev(), status.ino()), status.len().min(MAX_BYTES));
         if self.0.len() >= MAX_MAPS
             || self.0.values().map(|map| map.read).sum::<u64>() > 2 * MAX_BYTES
         {
-            self.0.retain(|key, _| *key == (root.id, pid));
+            self.0.retain(|known, _| *known == key);
         }
-        let map = self.0.entry((root.id, pid)).or_default();
-        let (inode, size) = (found.status.st_ino, (found.status.st_size as u64).min(MAX_BYTES));
-        if inode != map.inode || size < map.read {
-            *map = PerfMap { inode, ..PerfMap::default() };
+        let map = self.0.entry(key).or_default();
+        if map.file.strong_count() == 0 || size < map.read {
+            *map = PerfMap { file: Arc::downgrade(file), ..PerfMap::default() };
         }
         if size > map.read {
             let mut added = vec![0; (size - map.read) as usize];
-            found.open().ok()?.read_exact_at(&mut added, map.read).ok()?;
+            file.read_exact_at(&mut added, map.read).ok()?;
             // The last line may be half written.
             let whole = memchr::memrchr(b'\n', &added).map_or(0, |end| end + 1);
             map.read = if size == MAX_BYTES { size } else { map.read + whole as u64 };

@@ -1,5 +1,6 @@
 //! What is known of one process, from its fork or exec until the next exec or its end.
 
+use std::fs::File;
 use std::sync::Arc;
 
 use pyebpf_common::walker::Interpreter;
@@ -15,8 +16,6 @@ use crate::python::Walkable;
 #[derive(Default)]
 pub struct Followed {
     pub pid: u32,
-    /// Its pid in its own namespace, once that was needed.
-    pub own_pid: Option<u32>,
     /// When it forked or exec'd. 0 if it was found running.
     pub since: u64,
     pub phase: Phase,
@@ -34,6 +33,8 @@ pub struct Followed {
     pub python: Option<Python>,
     /// Whether it is among the Python processes in the report.
     pub is_counted: bool,
+    /// Opened once it runs generated code.
+    pub perf_map: Option<Arc<File>>,
     pub cpu: CpuAccount,
     pub codes: Codes,
     /// By thread id, with the name that each was made for.

@@ -86,8 +86,7 @@ impl Naming {
                 )
             }
             Site::Native(Place::Generated { address, is_trampoline }, owner) => {
-                let name =
-                    owner.root.and_then(|root| self.perf_maps.name(&root, owner.own_pid, address));
+                let name = owner.perf_map.and_then(|file| self.perf_maps.name(&file, address));
                 let is_trampoline =
                     is_trampoline || name.as_ref().is_some_and(|it| it.starts_with("py::"));
                 let frame = name.map_or(Marker::GeneratedCode.into(), |name| {

@@ -12,8 +12,8 @@ use super::Options;
 use super::followed::{Followed, Python};
 use super::sites::{Batch, BatchedSample, Owner, PythonLine, Sites};
 use crate::event::{Loss, Losses, Sample};
-use crate::native::{Place, Program, Unwinder};
-use crate::process::{ProcessMemory, procfs};
+use crate::native::{PerfMaps, Place, Program, Unwinder};
+use crate::process::ProcessMemory;
 use crate::profile::{Labels, Marker};
 use crate::python::{Code, Walkable};
 use crate::stack::{self, NativeEnd, NativeStack, PythonFrame, PythonStack};
@@ -75,14 +75,12 @@ impl Sampler {
 
     fn unwind(&mut self, sample: &Sample<'_>, process: &mut Followed, python: &Python) {
         let mut new_site = |place| {
-            if process.own_pid.is_none() && matches!(place, Place::Generated { .. }) {
-                process.own_pid = procfs::own_pid(process.pid);
+            if process.perf_map.is_none() && matches!(place, Place::Generated { .. }) {
+                process.perf_map =
+                    process.root.as_ref().and_then(|root| PerfMaps::open(root, process.pid));
             }
-            let own_pid = process.own_pid.unwrap_or(process.pid);
-            self.sites.native(
-                place,
-                Owner { root: process.root.clone(), own_pid, interpreter: python.file },
-            )
+            let (root, perf_map) = (process.root.clone(), process.perf_map.clone());
+            self.sites.native(place, Owner { root, perf_map, interpreter: python.file })
         };
         let program =
             Program { id: (process.pid, process.since), space: &process.space, eval: python.eval };

@@ -1,6 +1,7 @@
 //! What the sampling thread sends to the naming thread: stacks of numbered sites, and what each
 //! number stands for when it is first used.
 
+use std::fs::File;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -23,8 +24,7 @@ pub enum Site {
 /// The process in which a place was first met.
 pub struct Owner {
     pub root: Option<Arc<Root>>,
-    /// As its own namespace has it.
-    pub own_pid: u32,
+    pub perf_map: Option<Arc<File>>,
     pub interpreter: FileId,
 }
 

@@ -120,7 +120,7 @@ impl Tracker {
         process.phase = Phase::Exited { at: time };
         process.cpu.note(cpu_time);
         // Whoever waits for it may unmount its files next, so nothing must keep them open.
-        (process.root, process.space) = (None, AddressSpace::default());
+        (process.root, process.perf_map, process.space) = (None, None, AddressSpace::default());
         self.sampler.flush();
     }
 
