@@ -92,6 +92,9 @@ pub struct Record {
     /// Which frames to show
     #[arg(long, value_name = "WHICH", default_value = "mixed", help_heading = "Output")]
     pub frames: Frames,
+    /// Keep the time of each sample, for the formats that can show it
+    #[arg(long, help_heading = "Output")]
+    pub timeline: bool,
     /// Keep threads apart
     #[arg(short, long, help_heading = "Output")]
     pub threads: bool,

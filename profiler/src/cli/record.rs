@@ -20,6 +20,7 @@ use super::{launch, say, summary};
 use crate::formats::Format;
 use crate::problem::{Problem, reason};
 use crate::process::procfs;
+use crate::profile::Roots;
 use crate::recorder::{Lines, Options, Recording};
 use crate::target::Target;
 
@@ -35,7 +36,7 @@ pub fn run(args: &Record) -> Result<u8> {
 async fn record(args: &Record) -> Result<u8> {
     let outputs = outputs(args)?;
     let (target, watched) = target(args)?;
-    let options = options(args, &target);
+    let options = options(args, &target, &outputs);
     let inherited =
         Inherited { open_files: raise_open_files(), ignored_signals: signals::ignored() };
     let mut signals = Signals::listen()?;
@@ -88,7 +89,7 @@ async fn conclude(
     std::thread::spawn(move || {
         done.send(recording.finish().and_then(|(profile, report)| {
             say!("{}", summary::render(&report, &target));
-            outputs.write(shared.get_or_init(|| profile), &report)
+            outputs.write(shared.get_or_init(|| profile), Some(&report))
         }))
     });
     let mut is_overdue = false;
@@ -154,16 +155,18 @@ fn target(args: &Record) -> Result<(Target, Vec<AsyncFd<OwnedFd>>)> {
     Ok((Target::Pids(pids), watched))
 }
 
-fn options(args: &Record, target: &Target) -> Options {
+fn options(args: &Record, target: &Target, outputs: &Outputs) -> Options {
+    let several = matches!(target, Target::Pids(pids) if pids.len() > 1);
+    let roots = Roots {
+        process: args.subprocesses || several || target.is_machine_wide(),
+        thread: args.threads,
+    };
     Options {
         rate: args.rate.unwrap_or(if *target == Target::Children { 999 } else { 99 }),
         allow_unsafe_kernel: args.allow_unsafe_kernel,
-        by_process: match target {
-            Target::All | Target::Container(_) | Target::Cgroup(_) => true,
-            Target::Pids(pids) => args.subprocesses || pids.len() > 1,
-            Target::Children => args.subprocesses,
-        },
-        by_thread: args.threads,
+        roots,
+        labels: if outputs.formats().any(Format::has_labels) { Roots::ALL } else { roots },
+        timeline: args.timeline,
         shown: args.frames.into(),
         lines: match (args.nolineno, args.function) {
             (true, _) => Lines::None,

@@ -41,7 +41,12 @@ impl Outputs {
         Ok(Self { profiles, summary: summary.map(Output::prepare).transpose()? })
     }
 
-    pub fn write(&self, profile: &Profile, report: &Report) -> Result<()> {
+    pub fn formats(&self) -> impl Iterator<Item = Format> {
+        self.profiles.iter().map(|(_, format)| *format)
+    }
+
+    /// The summary is written only with a `report`.
+    pub fn write(&self, profile: &Profile, report: Option<&Report>) -> Result<()> {
         let mut outputs: Vec<_> =
             self.profiles.iter().map(|(output, format)| (output, Some(*format))).collect();
         outputs.extend(self.summary.iter().map(|output| (output, None)));
@@ -51,7 +56,7 @@ impl Outputs {
         for (output, format) in outputs {
             let content = |out: &mut dyn io::Write| match format {
                 Some(format) => format.write(profile, out),
-                None => json::write(report, out),
+                None => report.map_or(Ok(()), |report| json::write(report, out)),
             };
             match output.write(&content) {
                 Ok(true) if output.is_stdout() => say!("Wrote standard output"),

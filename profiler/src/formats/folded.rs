@@ -11,11 +11,13 @@ pub fn lines(profile: &Profile) -> impl Iterator<Item = String> {
     let names: Vec<_> =
         profile.frames().map(|it| text::inert(&it.to_string()).into_owned()).collect();
     let mut values = BTreeMap::<String, u64>::new();
-    for (labels, stack, value) in profile.samples() {
-        let roots: Vec<_> = labels.roots().map(|root| text::inert(&root).into_owned()).collect();
-        let frames = roots.iter().chain(stack.iter().map(|frame| &names[frame.index()]));
-        *values.entry(frames.map(String::as_str).collect::<Vec<_>>().join(";")).or_default() +=
-            value;
+    for sample in profile.samples() {
+        let roots = sample.labels.roots(profile.about.roots);
+        let roots: Vec<_> = roots.map(|root| text::inert(&root).into_owned()).collect();
+        let frames = roots.iter().chain(sample.stack.iter().map(|frame| &names[frame.index()]));
+        let total =
+            values.entry(frames.map(String::as_str).collect::<Vec<_>>().join(";")).or_default();
+        *total = total.saturating_add(sample.value);
     }
     let counts = values.into_iter().map(|(stack, value)| (stack, profile.to_samples(value)));
     counts.filter(|(_, count)| *count > 0).map(|(stack, count)| format!("{stack} {count}"))

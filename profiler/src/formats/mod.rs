@@ -31,6 +31,11 @@ impl Format {
         Self::EXTENSIONS.iter().find(|(_, format)| *format == self).map_or("", |found| found.0)
     }
 
+    /// Whether it has a place for labels other than at the root of a stack.
+    pub fn has_labels(self) -> bool {
+        !matches!(self, Self::Folded | Self::Svg)
+    }
+
     pub fn write(self, profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Folded => folded::write(profile, out),

@@ -22,11 +22,34 @@ pub struct Frame {
     pub source: Option<Arc<str>>,
     /// 0 where there is none.
     pub line: u32,
+    /// Where a Python function starts; 0 if that is not known.
+    pub first_line: u32,
+    /// Whether a Python frame is of the standard library or an installed package.
+    pub is_installed: bool,
+    /// The file that holds a native or Cython frame's code.
+    pub module: Option<Arc<Module>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Module {
+    /// As the process saw it.
+    pub path: String,
+    /// In hexadecimal; empty if it has none.
+    pub build_id: String,
 }
 
 impl Frame {
     pub fn new(kind: Kind, name: impl Into<Arc<str>>, place: impl Into<Arc<str>>) -> Self {
-        Self { kind, name: name.into(), place: place.into(), source: None, line: 0 }
+        Self {
+            kind,
+            name: name.into(),
+            place: place.into(),
+            source: None,
+            line: 0,
+            first_line: 0,
+            is_installed: false,
+            module: None,
+        }
     }
 
     /// A native function without a symbol, by its start, so that its samples add up.
@@ -51,7 +74,7 @@ impl Frame {
 
 impl fmt::Display for Frame {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, name, place, source, line } = self;
+        let Self { kind, name, place, source, line, .. } = self;
         match kind {
             Kind::Kernel => write!(out, "{name}_[k]"),
             Kind::Python | Kind::Cython if *line != 0 => write!(out, "{name} ({place}:{line})"),

@@ -1,55 +1,73 @@
-//! A profile: how much time was spent in each stack. Frames, stacks and labels are stored once.
+//! A profile: how much was spent in each stack. Frames, stacks and labels are stored once.
 
 mod frame;
-
-use std::sync::Arc;
+mod labels;
 
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 
-pub use frame::{Frame, Kind, Marker};
+pub use frame::{Frame, Kind, Marker, Module};
+pub use labels::{Labels, Roots};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrameId(u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StackId(u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LabelsId(u32);
 
-/// Whose a sample is.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Labels {
-    pub container: Option<Arc<str>>,
-    pub process: Option<(u32, Arc<str>)>,
-    pub thread: Option<(u32, Arc<str>)>,
+/// What a profile's values are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Unit {
+    #[default]
+    Nanoseconds,
+    Bytes,
+    /// Samples of an unknown size, as folded text has them. One is a whole period.
+    Count,
 }
 
-impl Labels {
-    /// The frames that stand for the labels at the root of a stack.
-    pub fn roots(&self) -> impl Iterator<Item = String> {
-        let process = self.process.iter().map(|(pid, name)| format!("process {pid} {name}"));
-        let container = self.container.iter().map(|name| format!("container {name}"));
-        container
-            .chain(process)
-            .chain(self.thread.iter().map(|(tid, name)| format!("thread {tid} {name}")))
-    }
-}
-
-#[derive(Default)]
-pub struct Profile {
-    /// The nanoseconds that one sample stands for.
+/// What is known of a profile besides its samples.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct About {
+    pub unit: Unit,
+    /// The value that one sample stands for. Never 0.
     pub period: u64,
-    frames: IndexSet<Frame, FxBuildHasher>,
+    pub roots: Roots,
+    /// In nanoseconds since 1970; 0 if it is not known.
+    pub start: u64,
+    /// In nanoseconds; 0 if it is not known.
+    pub duration: u64,
+    /// The share of the CPU time that was sampled.
+    pub coverage: Option<f64>,
+    /// The causes that occurred, in words, and how often.
+    pub losses: Vec<(String, u64)>,
+}
+
+/// The samples that have the same labels and stack, added up; or on the timeline, one sample.
+#[derive(Clone, Copy)]
+pub struct Sample<'a> {
+    pub labels: &'a Labels,
     /// Root first.
+    pub stack: &'a [FrameId],
+    pub value: u64,
+    /// Equal for equal labels, and for equal stacks.
+    pub ids: (LabelsId, StackId),
+}
+
+pub struct Profile {
+    pub about: About,
+    frames: IndexSet<Frame, FxBuildHasher>,
     stacks: IndexSet<Box<[FrameId]>, FxBuildHasher>,
     labels: IndexSet<Labels, FxBuildHasher>,
-    /// Nanoseconds.
     values: IndexMap<(LabelsId, StackId), u64, FxBuildHasher>,
+    /// Each sample's time from the start, its index in `values`, and its own value.
+    timeline: Vec<(u64, u32, u64)>,
 }
 
 impl Profile {
-    pub fn new(period: u64) -> Self {
-        Self { period, ..Self::default() }
+    pub fn new(about: About) -> Self {
+        let (frames, stacks, labels, values, timeline) = Default::default();
+        Self { about, frames, stacks, labels, values, timeline }
     }
 
     pub fn intern_frame(&mut self, frame: Frame) -> FrameId {
@@ -61,25 +79,38 @@ impl Profile {
         LabelsId(known.unwrap_or_else(|| self.labels.insert_full(labels.clone()).0) as u32)
     }
 
-    /// Allocates only for a stack that is new.
-    pub fn add(&mut self, labels: LabelsId, stack: &[FrameId], value: u64) {
+    /// Allocates only for a stack that is new. Either all samples have a `time` or none does.
+    pub fn add(&mut self, labels: LabelsId, stack: &[FrameId], value: u64, time: Option<u64>) {
         let known = self.stacks.get_index_of(stack);
-        let stack =
-            StackId(known.unwrap_or_else(|| self.stacks.insert_full(stack.into()).0) as u32);
-        *self.values.entry((labels, stack)).or_default() += value;
+        let stack = known.unwrap_or_else(|| self.stacks.insert_full(stack.into()).0);
+        let entry = self.values.entry((labels, StackId(stack as u32)));
+        self.timeline.extend(time.map(|time| (time, entry.index() as u32, value)));
+        let total = entry.or_default();
+        *total = total.saturating_add(value);
     }
 
-    /// The same samples with each frame changed. Stacks that become equal are added up.
-    pub fn with_frames(&self, change: impl Fn(&Frame) -> Frame) -> Self {
-        let mut changed = Self { labels: self.labels.clone(), ..Self::new(self.period) };
-        let ids: Vec<_> = self.frames().map(|frame| changed.intern_frame(change(frame))).collect();
-        let mut frames = Vec::new();
-        for (&(labels, stack), &value) in &self.values {
-            frames.clear();
-            frames.extend(self.stacks[stack.0 as usize].iter().map(|frame| ids[frame.index()]));
-            changed.add(labels, &frames, value);
+    /// Adds the samples of `other`, each frame changed by `change`. They keep their times only if
+    /// `time_shift` is given, which is added to them.
+    pub fn add_profile(
+        &mut self,
+        other: &Self,
+        time_shift: Option<u64>,
+        change: impl Fn(&Frame) -> Frame,
+    ) {
+        let ids: Vec<_> = other.frames().map(|frame| self.intern_frame(change(frame))).collect();
+        let mut stack = Vec::new();
+        let mut add = |sample: Sample<'_>, time| {
+            stack.clear();
+            stack.extend(sample.stack.iter().map(|frame| ids[frame.index()]));
+            let labels = self.intern_labels(sample.labels);
+            self.add(labels, &stack, sample.value, time);
+        };
+        match time_shift.filter(|_| other.has_timeline()) {
+            Some(shift) => {
+                other.timeline().for_each(|(time, it)| add(it, Some(time.saturating_add(shift))))
+            }
+            None => other.samples().for_each(|sample| add(sample, None)),
         }
-        changed
     }
 
     /// Each frame, in the order of its [`FrameId::index`].
@@ -87,16 +118,43 @@ impl Profile {
         self.frames.iter()
     }
 
-    /// The labels, the stack and the nanoseconds of each distinct sample.
-    pub fn samples(&self) -> impl Iterator<Item = (&Labels, &[FrameId], u64)> {
-        self.values.iter().map(|(&(labels, stack), &value)| {
-            (&self.labels[labels.0 as usize], &*self.stacks[stack.0 as usize], value)
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames[id.index()]
+    }
+
+    pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample<'_>> {
+        self.values.iter().map(|(&ids, &value)| self.sample(ids, value))
+    }
+
+    pub fn has_timeline(&self) -> bool {
+        !self.timeline.is_empty()
+    }
+
+    /// Each single sample with its nanoseconds from the start, in order. Empty without a timeline.
+    pub fn timeline(&self) -> impl Iterator<Item = (u64, Sample<'_>)> {
+        let mut entries: Vec<_> = self.timeline.iter().collect();
+        entries.sort_by_key(|entry| entry.0);
+        entries.into_iter().filter_map(|&(time, index, value)| {
+            Some((time, self.sample(*self.values.get_index(index as usize)?.0, value)))
         })
+    }
+
+    fn sample(&self, ids: (LabelsId, StackId), value: u64) -> Sample<'_> {
+        Sample {
+            labels: &self.labels[ids.0.0 as usize],
+            stack: &self.stacks[ids.1.0 as usize],
+            value,
+            ids,
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.values.values().fold(0, |sum, value| sum.saturating_add(*value))
     }
 
     /// A value as a whole number of samples.
     pub fn to_samples(&self, value: u64) -> u64 {
-        (value + self.period / 2) / self.period
+        value.saturating_add(self.about.period / 2) / self.about.period
     }
 }
 

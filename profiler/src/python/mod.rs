@@ -11,5 +11,5 @@ mod strings;
 mod tests;
 
 pub use code::Code;
-pub use paths::ShortPaths;
+pub use paths::{ShortPaths, is_installed};
 pub use runtime::{Runtime, Runtimes, Walkable};

@@ -83,6 +83,11 @@ impl ImportRoots {
     }
 }
 
+/// Whether `path` is of the standard library or of an installed package.
+pub fn is_installed(path: &[u8]) -> bool {
+    path.starts_with(b"<frozen ") || depth_in_library(path).is_some()
+}
+
 /// Installed packages need no look at the disk, which could not tell a namespace package anyway.
 fn depth_in_library(path: &[u8]) -> Option<usize> {
     let components: Vec<&[u8]> = path.rsplit(|&byte| byte == b'/').collect();

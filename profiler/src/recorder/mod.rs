@@ -23,7 +23,7 @@ use rustix::event::EventfdFlags;
 
 pub use report::{HotLine, Report};
 
-use crate::profile::Profile;
+use crate::profile::{Profile, Roots};
 use crate::stack::Shown;
 use crate::target::Target;
 
@@ -31,9 +31,12 @@ use crate::target::Target;
 pub struct Options {
     pub rate: u32,
     pub allow_unsafe_kernel: bool,
-    /// Whether samples are labelled with their process.
-    pub by_process: bool,
-    pub by_thread: bool,
+    /// Which labels are shown as roots.
+    pub roots: Roots,
+    /// Which are kept. Each process and thread makes a profile larger.
+    pub labels: Roots,
+    /// Whether each sample keeps its time.
+    pub timeline: bool,
     pub shown: Shown,
     pub lines: Lines,
     pub full_paths: bool,

@@ -4,15 +4,16 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
+use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
 use super::Options;
 use super::naming::{Named, Naming};
 use super::report::HotLine;
-use super::sites::Batch;
-use crate::event::{Loss, Losses};
-use crate::profile::{Frame, FrameId, Kind, Labels, Marker, Profile};
+use super::sites::{Batch, BatchedSample};
+use crate::event::{self, Loss, Losses};
+use crate::profile::{About, Frame, FrameId, Kind, Marker, Profile};
 use crate::stack::{self, Role, Shown, SiteId};
 
 type LineKey = (Arc<str>, Arc<str>, u32);
@@ -25,6 +26,8 @@ pub struct Outcome {
 
 pub struct Namer {
     shown: Shown,
+    /// With a timeline, the time from which it counts.
+    origin: Option<u64>,
     naming: Naming,
     /// Where each site's frames are in `named`.
     sites: Vec<Range<usize>>,
@@ -45,9 +48,25 @@ impl Namer {
         let (hot_frames, hot_lines, stack, roles, kept) = Default::default();
         let sites = (0..Marker::ALL.len()).map(|index| index..index + 1).collect();
         let named = Marker::ALL.iter().map(|&marker| marker.into()).collect();
-        let (shown, profile) = (options.shown, Profile::new(options.period()));
+        let start = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
+        let about =
+            About { period: options.period(), roots: options.roots, start, ..About::default() };
+        let (shown, profile) = (options.shown, Profile::new(about));
+        let origin = options.timeline.then(event::now);
         let naming = Naming::new(options, is_late);
-        Self { shown, naming, sites, named, profile, hot_frames, hot_lines, stack, roles, kept }
+        Self {
+            shown,
+            origin,
+            naming,
+            sites,
+            named,
+            profile,
+            hot_frames,
+            hot_lines,
+            stack,
+            roles,
+            kept,
+        }
     }
 
     /// Works until the sampling thread hangs up.
@@ -58,7 +77,8 @@ impl Namer {
         self.settle_hot_frames();
         let short = self.naming.short_paths.settle();
         let shorten = |file: &Arc<str>| short.get(file).unwrap_or(file).clone();
-        let profile = self.profile.with_frames(|frame| match frame.kind {
+        let mut profile = Profile::new(self.profile.about.clone());
+        profile.add_profile(&self.profile, Some(0), |frame| match frame.kind {
             Kind::Python => Frame { place: shorten(&frame.place), ..frame.clone() },
             _ => frame.clone(),
         });
@@ -87,7 +107,7 @@ impl Namer {
         let mut start = 0;
         for sample in batch.samples {
             self.expand(&batch.frames[start..sample.end]);
-            self.add_sample(&sample.labels, sample.nanoseconds);
+            self.add_sample(&sample);
             start = sample.end;
         }
     }
@@ -109,7 +129,7 @@ impl Namer {
         inlined.for_each(|index| push(named, stack, index));
     }
 
-    fn add_sample(&mut self, labels: &Labels, nanoseconds: u64) {
+    fn add_sample(&mut self, sample: &BatchedSample) {
         let Self { named, profile, stack, roles, kept, .. } = self;
         roles.clear();
         roles.extend(stack.iter().map(|&index| named[index].role));
@@ -128,8 +148,13 @@ impl Namer {
         if kept.is_empty() {
             kept.push(id(Marker::Native as usize));
         }
-        let labels = profile.intern_labels(labels);
-        profile.add(labels, kept, nanoseconds);
+        let labels = profile.intern_labels(&sample.labels);
+        profile.add(
+            labels,
+            kept,
+            sample.nanoseconds,
+            self.origin.map(|it| sample.time.saturating_sub(it)),
+        );
     }
 
     /// Moves the counts from frames, whose numbers may change, to lines.

@@ -6,8 +6,9 @@ use super::sites::{Owner, PythonLine, Site};
 use super::{Lines, Options};
 use crate::native::cython::Meaning;
 use crate::native::{CodeInFile, Depth, Function, KernelSymbols, PerfMaps, Place, Symbols};
-use crate::profile::{Frame, FrameId, Kind, Marker};
-use crate::python::ShortPaths;
+use crate::process::PerFile;
+use crate::profile::{Frame, FrameId, Kind, Marker, Module};
+use crate::python::{self, ShortPaths};
 use crate::stack::{self, Layer, Role, Shown};
 use crate::text;
 
@@ -40,18 +41,20 @@ pub struct Naming {
     options: Options,
     kernel: KernelSymbols,
     perf_maps: PerfMaps,
+    modules: PerFile<Arc<Module>>,
     pub symbols: Symbols,
     pub short_paths: ShortPaths,
 }
 
 impl Naming {
     pub fn new(options: Options, is_late: Box<dyn Fn() -> bool>) -> Self {
-        let (kernel, perf_maps, short_paths) = Default::default();
+        let (kernel, perf_maps, modules, short_paths) = Default::default();
         Self {
             symbols: Symbols::new(options.debuginfod, is_late),
             options,
             kernel,
             perf_maps,
+            modules,
             short_paths,
         }
     }
@@ -63,8 +66,9 @@ impl Naming {
                 if !self.options.full_paths {
                     self.short_paths.learn(&file, root.as_deref(), &path);
                 }
+                let is_installed = python::is_installed(&path);
                 source_frame(
-                    Frame::new(Kind::Python, function, file),
+                    Frame { is_installed, ..Frame::new(Kind::Python, function, file) },
                     line,
                     first_line,
                     self.options.lines,
@@ -99,6 +103,11 @@ impl Naming {
     }
 
     fn name_code(&mut self, code: &CodeInFile, owner: &Owner, out: &mut Vec<Named>) {
+        let file = self.modules.get_or_learn(&code.file.elf, || {
+            let build_id = code.file.build_id().unwrap_or_default();
+            Arc::new(Module { path: text::from_bytes(&code.path), build_id })
+        });
+        let in_file = |frame| Frame { module: Some(file.clone()), ..frame };
         let Options { shown, native_lines, lines, full_paths, .. } = self.options;
         let library = &code.file.elf.name;
         let is_interpreter = code.file.elf.id == owner.interpreter;
@@ -117,9 +126,10 @@ impl Naming {
                 .map(|module| (module.meaning(code, &functions, index), module))
             {
                 Some((Meaning::Source(name, layer), module)) => {
-                    let (file, line) = module.location(code, owner.root.as_ref(), function);
+                    let (path, line) = module.location(code, owner.root.as_ref(), function);
                     // Which line a function starts on is not known.
-                    let named = source_frame(Frame::new(Kind::Cython, name, file), line, 0, lines);
+                    let named =
+                        source_frame(in_file(Frame::new(Kind::Cython, name, path)), line, 0, lines);
                     // A piece may have been inlined again. Only a C function can call itself.
                     let is_in_itself = index > 0
                         && functions[index - 1].name == function.name
@@ -134,7 +144,7 @@ impl Naming {
                 _ if code.is_eval && index == 0 => Role::Plumbing,
                 _ => stack::native_role(function.name.as_deref(), library, is_interpreter),
             };
-            let mut frame = native_frame(code, function);
+            let mut frame = in_file(native_frame(code, function));
             if let Some((path, line)) = function.source.as_ref().filter(|_| native_lines) {
                 let file = if full_paths { path } else { path.rsplit('/').next().unwrap_or(path) };
                 frame.source = Some(Arc::from(file));
@@ -151,7 +161,7 @@ fn source_frame(frame: Frame, line: u32, first_line: u32, lines: Lines) -> Named
         Lines::First => first_line,
         Lines::None => 0,
     };
-    Named { line, ..Named::new(Frame { line: shown, ..frame }, Role::Python) }
+    Named { line, ..Named::new(Frame { line: shown, first_line, ..frame }, Role::Python) }
 }
 
 fn native_frame(code: &CodeInFile, function: &Function) -> Frame {

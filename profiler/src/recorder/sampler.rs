@@ -14,7 +14,7 @@ use super::sites::{Batch, BatchedSample, Owner, PythonLine, Sites};
 use crate::event::{Loss, Losses, Sample};
 use crate::native::{PerfMaps, Place, Program, Unwinder};
 use crate::process::ProcessMemory;
-use crate::profile::{Labels, Marker};
+use crate::profile::{Labels, Marker, Roots};
 use crate::python::{Code, Walkable};
 use crate::stack::{self, NativeEnd, NativeStack, PythonFrame, PythonStack};
 use crate::text;
@@ -64,6 +64,7 @@ impl Sampler {
         let batch = &mut self.sites.batch;
         batch.samples.push(BatchedSample {
             labels,
+            time: sample.header.time,
             end: batch.frames.len(),
             nanoseconds: self.options.period(),
         });
@@ -215,7 +216,7 @@ impl Sampler {
     }
 
     fn labels(&self, sample: &records::Sample, process: &mut Followed) -> Arc<Labels> {
-        let Options { by_process, by_thread, .. } = self.options;
+        let Roots { process: by_process, thread: by_thread } = self.options.labels;
         let (tid, name) =
             if by_thread { (sample.tid, sample.thread_name) } else { Default::default() };
         if let Some((_, labels)) = process.labels.get(&tid).filter(|known| known.0 == name) {

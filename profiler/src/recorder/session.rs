@@ -107,13 +107,17 @@ impl<'a> Session<'a> {
         let (cpu_time, mut losses) = (self.tracker.cpu_time(), self.tracker.losses());
         let Tracker { sampler, python_processes: processes, unreadable, .. } = self.tracker;
         let samples = sampler.finish();
-        let Outcome { profile, hot_lines, losses: in_naming } =
+        let Outcome { mut profile, hot_lines, losses: in_naming } =
             self.namer.join().map_err(|_| anyhow!("the naming thread panicked"))?;
         losses.add_all(&in_naming);
         let rate = self.rate;
-        Ok((
-            profile,
-            Report { rate, duration, samples, processes, cpu_time, losses, unreadable, hot_lines },
-        ))
+        let report =
+            Report { rate, duration, samples, processes, cpu_time, losses, unreadable, hot_lines };
+        let occurred = report.losses.iter().filter(|(_, count)| *count > 0);
+        profile.about.losses =
+            occurred.map(|(loss, count)| (loss.description().to_owned(), count)).collect();
+        (profile.about.duration, profile.about.coverage) =
+            (duration.as_nanos() as u64, report.coverage());
+        Ok((profile, report))
     }
 }

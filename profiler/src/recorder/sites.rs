@@ -53,6 +53,7 @@ pub struct Batch {
 
 pub struct BatchedSample {
     pub labels: Arc<Labels>,
+    pub time: u64,
     /// Where its stack ends in [`Batch::frames`].
     pub end: usize,
     pub nanoseconds: u64,

@@ -1,0 +1,33 @@
+//! Whose a sample is.
+
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Labels {
+    pub container: Option<Arc<str>>,
+    pub process: Option<(u32, Arc<str>)>,
+    pub thread: Option<(u32, Arc<str>)>,
+}
+
+/// Which labels stand at the root of a stack in the formats that have no other place for them.
+/// A container always does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Roots {
+    pub process: bool,
+    pub thread: bool,
+}
+
+impl Roots {
+    pub const ALL: Self = Self { process: true, thread: true };
+}
+
+impl Labels {
+    /// The frames that stand for the labels.
+    pub fn roots(&self, shown: Roots) -> impl Iterator<Item = String> {
+        let container = self.container.iter().map(|name| format!("container {name}"));
+        let process = self.process.iter().filter(move |_| shown.process);
+        let thread = self.thread.iter().filter(move |_| shown.thread);
+        let process = process.map(|(pid, name)| format!("process {pid} {name}"));
+        container.chain(process).chain(thread.map(|(tid, name)| format!("thread {tid} {name}")))
+    }
+}
