@@ -131,6 +131,10 @@ pub enum FormatName {
     Folded,
     #[value(alias = "flamegraph")]
     Svg,
+    Pprof,
+    Speedscope,
+    Firefox,
+    Pstats,
 }
 
 impl From<FormatName> for Format {
@@ -138,6 +142,10 @@ impl From<FormatName> for Format {
         match name {
             FormatName::Folded => Self::Folded,
             FormatName::Svg => Self::Svg,
+            FormatName::Pprof => Self::Pprof,
+            FormatName::Speedscope => Self::Speedscope,
+            FormatName::Firefox => Self::Firefox,
+            FormatName::Pstats => Self::Pstats,
         }
     }
 }

@@ -1,7 +1,12 @@
 //! The files that a profile can be written as, one module each.
 
+mod firefox;
 mod folded;
+pub mod pprof;
+mod pstats;
+mod speedscope;
 mod svg;
+mod tracks;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -12,12 +17,24 @@ use crate::profile::Profile;
 pub enum Format {
     Folded,
     Svg,
+    Pprof,
+    Speedscope,
+    Firefox,
+    Pstats,
 }
 
 impl Format {
     /// A format's first extension is the one that pyebpf gives to files itself.
-    pub const EXTENSIONS: &[(&str, Self)] =
-        &[(".folded", Self::Folded), (".txt", Self::Folded), (".svg", Self::Svg)];
+    pub const EXTENSIONS: &[(&str, Self)] = &[
+        (".folded", Self::Folded),
+        (".txt", Self::Folded),
+        (".svg", Self::Svg),
+        (".pb.gz", Self::Pprof),
+        (".pprof", Self::Pprof),
+        (".speedscope.json", Self::Speedscope),
+        (".firefox.json", Self::Firefox),
+        (".pstats", Self::Pstats),
+    ];
 
     pub fn of_path(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy().to_lowercase();
@@ -33,13 +50,17 @@ impl Format {
 
     /// Whether it has a place for labels other than at the root of a stack.
     pub fn has_labels(self) -> bool {
-        !matches!(self, Self::Folded | Self::Svg)
+        !matches!(self, Self::Folded | Self::Svg | Self::Pstats)
     }
 
     pub fn write(self, profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Folded => folded::write(profile, out),
             Self::Svg => svg::write(profile, out),
+            Self::Pprof => pprof::write(profile, out),
+            Self::Speedscope => speedscope::write(profile, out),
+            Self::Firefox => firefox::write(profile, out),
+            Self::Pstats => pstats::write(profile, out),
         }
     }
 }

@@ -1,0 +1,26 @@
+//! pprof, the format that loses nothing.
+//!
+//! A frame's kind travels in its mapping: a real file for native and Cython code, and a name in
+//! brackets otherwise. What pprof has no field for goes in comments.
+
+mod proto;
+mod read;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use read::read;
+pub use write::write;
+
+pub const MAX_DEPTH: usize = 16_384;
+
+const PYTHON: &str = "[python]";
+const INSTALLED_PYTHON: &str = "[python library]";
+const CYTHON: &str = "[cython]";
+const NATIVE: &str = "[native]";
+const KERNEL: &str = "[kernel.kallsyms]";
+const MARKER: &str = "[marker]";
+
+const ROOTS_COMMENT: &str = "pyebpf roots:";
+const COVERAGE_COMMENT: &str = "pyebpf coverage: ";
+const LOSS_COMMENT: &str = "pyebpf loss: ";

@@ -1,0 +1,223 @@
+//! Reads pprof, ours or another profiler's. The bytes are untrusted.
+
+use std::sync::Arc;
+
+use prost::Message;
+use prost::encoding::{DecodeContext, decode_key, skip_field};
+use rustc_hash::FxHashMap;
+
+use super::{MAX_DEPTH, proto};
+use crate::profile::{About, Frame, FrameId, Kind, Labels, Marker, Module, Profile, Roots, Unit};
+use crate::text;
+
+/// A record of two bytes takes some dozens in memory.
+const MAX_RECORDS: usize = 16 << 20;
+/// In all stacks together: one location can stand for many inlined frames.
+const MAX_FRAMES: usize = 1 << 29;
+const MAX_TEXT_BYTES: usize = 64 * 1024;
+/// Lets fractions of a count add up.
+const COUNT_PERIOD: u64 = 1_000_000;
+
+struct Strings(Vec<Arc<str>>);
+
+impl Strings {
+    fn get(&self, index: u64) -> Result<&Arc<str>, String> {
+        self.0
+            .get(index as usize)
+            .ok_or_else(|| format!("it refers to string {index}, which it lacks"))
+    }
+}
+
+/// `bytes` are no longer compressed. The error is a cause, to follow the file's name.
+pub fn read(bytes: &[u8]) -> Result<Profile, String> {
+    let invalid = |error| format!("it is not valid pprof: {error}");
+    if count_records(bytes).map_err(invalid)? > MAX_RECORDS {
+        return Err(format!("it has more than {MAX_RECORDS} records"));
+    }
+    let message = proto::Profile::decode(bytes).map_err(invalid)?;
+    let text = |bytes: &Vec<u8>| text::from_bytes(&bytes[..bytes.len().min(MAX_TEXT_BYTES)]).into();
+    let strings = Strings(message.strings.iter().map(text).collect());
+    let (about, column, scale) = about(&message, &strings)?;
+    let mut profile = Profile::new(about);
+    let locations = locations(&message, &strings, &mut profile)?;
+    let time_of = |sample: &proto::Sample| {
+        let is_time =
+            |label: &&proto::Label| strings.get(label.key).is_ok_and(|key| **key == *"time");
+        sample.labels.iter().find(is_time).map(|label| label.number)
+    };
+    let has_timeline = message.samples.iter().all(|sample| time_of(sample).is_some());
+
+    let (mut stack, mut frames) = (Vec::new(), 0);
+    for sample in &message.samples {
+        let value = *sample.values.get(column).ok_or("a sample lacks its value")?;
+        let value =
+            u64::try_from(value).map_err(|_| "it has negative values, as a difference does")?;
+        stack.clear();
+        for id in sample.locations.iter().rev() {
+            stack.extend(locations.get(id).ok_or_else(|| format!("it lacks location {id}"))?);
+            if stack.len() > MAX_DEPTH {
+                return Err(format!("it has a stack of more than {MAX_DEPTH} frames"));
+            }
+        }
+        frames += stack.len();
+        if frames > MAX_FRAMES {
+            return Err(format!("its stacks have more than {MAX_FRAMES} frames in all"));
+        }
+        if stack.is_empty() {
+            stack.push(profile.intern_frame(Marker::Unreadable.into()));
+        }
+        let labels = profile.intern_labels(&labels(sample, &strings)?);
+        profile.add(
+            labels,
+            &stack,
+            value.saturating_mul(scale),
+            time_of(sample).filter(|_| has_timeline),
+        );
+    }
+    Ok(profile)
+}
+
+fn count_records(mut bytes: &[u8]) -> Result<usize, prost::DecodeError> {
+    let mut count = 0;
+    while !bytes.is_empty() && count <= MAX_RECORDS {
+        let (tag, wire_type) = decode_key(&mut bytes)?;
+        skip_field(wire_type, tag, &mut bytes, DecodeContext::default())?;
+        count += 1;
+    }
+    Ok(count)
+}
+
+/// Also which of a sample's values counts, and what it is multiplied by.
+fn about(message: &proto::Profile, strings: &Strings) -> Result<(About, usize, u64), String> {
+    let types = &message.sample_types;
+    let default =
+        types.iter().position(|it| it.name != 0 && it.name == message.default_sample_type);
+    let column =
+        default.or(types.len().checked_sub(1)).ok_or("it does not say what its values are")?;
+    let unit_of = |name: &str| match name {
+        "nanoseconds" | "ns" => (Unit::Nanoseconds, 1),
+        "microseconds" | "us" => (Unit::Nanoseconds, 1_000),
+        "milliseconds" | "ms" => (Unit::Nanoseconds, 1_000_000),
+        "seconds" | "s" => (Unit::Nanoseconds, 1_000_000_000),
+        "bytes" => (Unit::Bytes, 1),
+        _ => (Unit::Count, COUNT_PERIOD),
+    };
+    let (mut unit, mut scale) = unit_of(strings.get(types[column].unit)?);
+    let (period_unit, period_scale) =
+        unit_of(strings.get(message.period_type.map_or(0, |it| it.unit))?);
+    let mut period = message.period.saturating_mul(period_scale);
+    if **strings.get(types[column].name)? == *"samples" && period_unit != Unit::Count && period != 0
+    {
+        (unit, scale) = (period_unit, period);
+    } else if unit == Unit::Count || unit != period_unit || period == 0 {
+        period = scale;
+    }
+    let (start, duration) = (message.start, message.duration);
+    let mut about = About { unit, period, start, duration, roots: Roots::ALL, ..About::default() };
+    for &comment in &message.comments {
+        let comment = strings.get(comment)?;
+        if let Some(roots) = comment.strip_prefix(super::ROOTS_COMMENT) {
+            about.roots =
+                Roots { process: roots.contains("process"), thread: roots.contains("thread") };
+        } else if let Some(share) = comment.strip_prefix(super::COVERAGE_COMMENT) {
+            about.coverage = share.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+        } else if let Some((count, cause)) =
+            comment.strip_prefix(super::LOSS_COMMENT).and_then(|it| it.split_once(' '))
+        {
+            about.losses.extend(
+                count
+                    .parse()
+                    .ok()
+                    .filter(|_| about.losses.len() < 64)
+                    .map(|count| (cause.to_owned(), count)),
+            );
+        }
+    }
+    Ok((about, column, scale))
+}
+
+/// The frames of each location, outermost first.
+fn locations(
+    message: &proto::Profile,
+    strings: &Strings,
+    profile: &mut Profile,
+) -> Result<FxHashMap<u64, Vec<FrameId>>, String> {
+    let functions: FxHashMap<_, _> = message.functions.iter().map(|it| (it.id, it)).collect();
+    let mut modules = FxHashMap::default();
+    for mapping in &message.mappings {
+        let (path, build_id) = (strings.get(mapping.file)?, strings.get(mapping.build_id)?);
+        let short = |text: &str| text[..text.floor_char_boundary(4096)].to_owned();
+        modules
+            .insert(mapping.id, Arc::new(Module { path: short(path), build_id: short(build_id) }));
+    }
+    let mut locations = FxHashMap::default();
+    for location in &message.locations {
+        let module = modules.get(&location.mapping);
+        let mut frames = Vec::new();
+        for line in location.lines.iter().rev() {
+            let function = functions
+                .get(&line.function)
+                .ok_or_else(|| format!("it lacks function {}", line.function))?;
+            let (name, file) =
+                (strings.get(function.name)?.clone(), strings.get(function.file)?.clone());
+            let named = Frame {
+                line: line.line,
+                first_line: function.first_line,
+                ..Frame::new(Kind::Native, name, file)
+            };
+            frames.push(profile.intern_frame(with_kind(named, module)));
+        }
+        if frames.is_empty() {
+            let unnamed =
+                Frame::unnamed(module.map_or("", |module| library(module)), location.address);
+            frames.push(profile.intern_frame(Frame { module: module.cloned(), ..unnamed }));
+        }
+        locations.insert(location.id, frames);
+    }
+    Ok(locations)
+}
+
+fn library(module: &Module) -> &str {
+    module.path.rsplit('/').next().unwrap_or_default()
+}
+
+/// `frame` has its function's file as its place.
+fn with_kind(mut frame: Frame, module: Option<&Arc<Module>>) -> Frame {
+    let is_source =
+        [".py", ".pyx", ".pxi", ".pxd"].iter().any(|extension| frame.place.ends_with(extension));
+    let path = module.map_or("", |module| &module.path);
+    frame.is_installed = path == super::INSTALLED_PYTHON;
+    frame.module =
+        module.filter(|_| !path.is_empty() && !path.ends_with(']') || path == "[vdso]").cloned();
+    frame.kind = match path {
+        super::PYTHON | super::INSTALLED_PYTHON => Kind::Python,
+        super::CYTHON => Kind::Cython,
+        super::KERNEL => Kind::Kernel,
+        super::MARKER => Kind::Marker,
+        super::NATIVE => Kind::Native,
+        _ if is_source && path.contains(".so") => Kind::Cython,
+        _ if is_source => Kind::Python,
+        _ => Kind::Native,
+    };
+    if frame.kind == Kind::Native && frame.line != 0 {
+        let library = frame.module.as_deref().map_or("", library).into();
+        frame.source = Some(std::mem::replace(&mut frame.place, library));
+    }
+    frame
+}
+
+fn labels(sample: &proto::Sample, strings: &Strings) -> Result<Labels, String> {
+    let mut labels = Labels::default();
+    for label in &sample.labels {
+        let text = strings.get(label.text)?.clone();
+        match &**strings.get(label.key)? {
+            "container" => labels.container = Some(text),
+            "pid" => labels.process.get_or_insert_default().0 = label.number as u32,
+            "process" => labels.process.get_or_insert_default().1 = text,
+            "tid" => labels.thread.get_or_insert_default().0 = label.number as u32,
+            "thread" => labels.thread.get_or_insert_default().1 = text,
+            _ => {}
+        }
+    }
+    Ok(labels)
+}

@@ -1,0 +1,106 @@
+use std::io::Read;
+use std::sync::Arc;
+
+use crate::formats::Format;
+use crate::profile::{About, Frame, Kind, Labels, Marker, Module, Profile, Roots};
+
+fn unzipped(bytes: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::new();
+    flate2::read::GzDecoder::new(bytes).read_to_end(&mut plain).unwrap();
+    plain
+}
+
+fn written(profile: &Profile, format: Format) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    format.write(profile, &mut bytes).unwrap();
+    bytes
+}
+
+fn random_profile(random: &mut fastrand::Rng) -> Profile {
+    let module = Some(Arc::new(Module { path: "/lib/m.so".into(), build_id: "ab12".into() }));
+    let python =
+        Frame { line: 7, first_line: 3, ..Frame::new(Kind::Python, "Api.get", "漢/app.py") };
+    let frames = [
+        Frame { is_installed: true, ..python.clone() },
+        python,
+        Frame { line: 15, module: module.clone(), ..Frame::new(Kind::Cython, "Box.meth", "m.pyx") },
+        Frame { module: module.clone(), ..Frame::new(Kind::Native, "deflate", "libz.so.1") },
+        Frame { module: module.clone(), ..Frame::unnamed("m.so", 0x10) },
+        Frame {
+            module,
+            source: Some("a.c".into()),
+            line: 4,
+            ..Frame::new(Kind::Native, "f", "m.so")
+        },
+        Frame::new(Kind::Native, "jitted", "perf map"),
+        Frame::new(Kind::Kernel, "schedule", ""),
+        Marker::Truncated.into(),
+    ];
+    let mut profile = Profile::new(About {
+        period: random.u64(1..1 << 30),
+        roots: Roots { process: random.bool(), thread: random.bool() },
+        start: random.u64(..1 << 62),
+        duration: random.u64(..1 << 40),
+        coverage: random.bool().then(|| random.f64()),
+        losses: vec![("samples lost somehow".into(), random.u64(..))],
+        ..About::default()
+    });
+    let (ids, has_timeline) = (frames.map(|frame| profile.intern_frame(frame)), random.bool());
+    for time in 0..random.u64(1..40) {
+        let labels = profile.intern_labels(&Labels {
+            container: random.bool().then(|| "web".into()),
+            process: random.bool().then(|| (random.u32(..3), "app.py".into())),
+            thread: random.bool().then(|| (random.u32(..3), "".into())),
+        });
+        let stack: Vec<_> =
+            (0..random.usize(1..6)).map(|_| *random.choice(&ids).unwrap()).collect();
+        profile.add(labels, &stack, random.u64(..1 << 40), has_timeline.then_some(time));
+    }
+    profile
+}
+
+#[test]
+fn nothing_is_lost_on_the_way_out_and_back() {
+    let mut random = fastrand::Rng::with_seed(6);
+    for _ in 0..200 {
+        let before = random_profile(&mut random);
+        let after = super::read(&unzipped(&written(&before, Format::Pprof))).unwrap();
+        assert_eq!(after.about, before.about);
+        assert!(after.frames().eq(before.frames()));
+        let plain =
+            |it: crate::profile::Sample<'_>| (it.labels.clone(), it.stack.to_vec(), it.value);
+        assert!(after.samples().map(plain).eq(before.samples().map(plain)));
+        assert!(
+            after
+                .timeline()
+                .map(|it| (it.0, plain(it.1)))
+                .eq(before.timeline().map(|it| (it.0, plain(it.1))))
+        );
+    }
+}
+
+#[test]
+fn damaged_files_are_read_or_refused() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut outcomes = [0; 2];
+    for _ in 0..3000 {
+        let mut bytes = unzipped(&written(&random_profile(&mut random), Format::Pprof));
+        let at = random.usize(..bytes.len());
+        bytes[at] = random.u8(..);
+        let profile = super::read(&bytes);
+        outcomes[usize::from(profile.is_ok())] += 1;
+        if let Ok(profile) = profile {
+            written(&profile, Format::Folded);
+        }
+    }
+    assert!(outcomes.iter().all(|&count| count > 100), "{outcomes:?}");
+}
+
+/// Both files were written by one recording of the first release, and must never be made anew.
+#[test]
+fn a_file_of_the_first_release_opens_whole() {
+    let profile = super::read(&unzipped(include_bytes!("first-release.pb.gz"))).unwrap();
+    assert_eq!(written(&profile, Format::Folded), include_bytes!("first-release.folded"));
+    assert!(profile.has_timeline() && profile.about.coverage.is_some());
+    assert!(profile.samples().all(|sample| sample.labels.thread.is_some()));
+}

@@ -1,0 +1,143 @@
+//! Writes a profile as gzipped pprof.
+
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use indexmap::IndexSet;
+use prost::Message;
+
+use super::proto;
+use crate::profile::{About, Frame, Kind, Profile, Sample, Unit};
+use crate::text;
+
+#[derive(Default)]
+struct Tables {
+    strings: IndexSet<String>,
+    /// File and build id.
+    mappings: IndexSet<(u64, u64)>,
+    /// Name, file and first line.
+    functions: IndexSet<(u64, u64, u32)>,
+}
+
+pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let mut tables = Tables::default();
+    tables.string("");
+    let mut value_type =
+        |name, unit| proto::ValueType { name: tables.string(name), unit: tables.string(unit) };
+    let count = value_type("samples", "count");
+    let measure = match profile.about.unit {
+        Unit::Nanoseconds => Some(value_type("cpu", "nanoseconds")),
+        Unit::Bytes => Some(value_type("space", "bytes")),
+        Unit::Count => None,
+    };
+    let locations =
+        (1..).zip(profile.frames()).map(|(id, frame)| tables.location(id, frame)).collect();
+    let samples = match profile.has_timeline() {
+        true => {
+            profile.timeline().map(|(time, it)| tables.sample(profile, it, Some(time))).collect()
+        }
+        false => profile.samples().map(|sample| tables.sample(profile, sample, None)).collect(),
+    };
+    let comments = comments(&profile.about).iter().map(|comment| tables.string(comment)).collect();
+    let mapping =
+        |(id, (file, build_id))| proto::Mapping { id, file, build_id, has_functions: true };
+    let function = |(id, (name, file, first_line))| proto::Function { id, name, file, first_line };
+    let message = proto::Profile {
+        sample_types: [count].into_iter().chain(measure).collect(),
+        samples,
+        mappings: (1..).zip(tables.mappings).map(mapping).collect(),
+        locations,
+        functions: (1..).zip(tables.functions).map(function).collect(),
+        strings: tables.strings.into_iter().map(String::into_bytes).collect(),
+        start: profile.about.start,
+        duration: profile.about.duration,
+        period_type: measure.or(Some(count)),
+        period: if measure.is_some() { profile.about.period } else { 1 },
+        comments,
+        default_sample_type: 0,
+    };
+    let mut compressor = GzEncoder::new(out, Compression::default());
+    compressor.write_all(&message.encode_to_vec())?;
+    compressor.finish().map(drop)
+}
+
+fn comments(about: &About) -> Vec<String> {
+    let root = |is_shown, name| if is_shown { name } else { "" };
+    let roots = [
+        super::ROOTS_COMMENT,
+        root(about.roots.process, " process"),
+        root(about.roots.thread, " thread"),
+    ];
+    let coverage = about.coverage.map(|share| format!("{}{share}", super::COVERAGE_COMMENT));
+    let losses =
+        about.losses.iter().map(|(cause, count)| format!("{}{count} {cause}", super::LOSS_COMMENT));
+    [roots.concat()].into_iter().chain(coverage).chain(losses).collect()
+}
+
+impl Tables {
+    /// pprof's own tool prints names to a terminal as they are.
+    fn string(&mut self, string: &str) -> u64 {
+        let string = text::inert(string);
+        let known = self.strings.get_index_of(&*string);
+        known.unwrap_or_else(|| self.strings.insert_full(string.into_owned()).0) as u64
+    }
+
+    fn location(&mut self, id: u64, frame: &Frame) -> proto::Location {
+        let (file, build_id) = match (&frame.module, frame.kind) {
+            (Some(module), _) => (&*module.path, &*module.build_id),
+            (None, Kind::Python) if frame.is_installed => (super::INSTALLED_PYTHON, ""),
+            (None, Kind::Python) => (super::PYTHON, ""),
+            (None, Kind::Cython) => (super::CYTHON, ""),
+            (None, Kind::Native) => (super::NATIVE, ""),
+            (None, Kind::Kernel) => (super::KERNEL, ""),
+            (None, Kind::Marker) => (super::MARKER, ""),
+        };
+        let mapping = (self.string(file), self.string(build_id));
+        let file = frame.source.as_ref().unwrap_or(&frame.place);
+        let function = (self.string(&frame.name), self.string(file), frame.first_line);
+        let function = self.functions.insert_full(function).0 as u64 + 1;
+        let mapping = self.mappings.insert_full(mapping).0 as u64 + 1;
+        proto::Location {
+            id,
+            mapping,
+            address: 0,
+            lines: vec![proto::Line { function, line: frame.line }],
+        }
+    }
+
+    fn sample(
+        &mut self,
+        profile: &Profile,
+        sample: Sample<'_>,
+        time: Option<u64>,
+    ) -> proto::Sample {
+        let mut labels = Vec::new();
+        let mut label = |key, text, number, unit| {
+            let (key, text, unit) = (self.string(key), self.string(text), self.string(unit));
+            labels.push(proto::Label { key, text, number, unit });
+        };
+        if let Some(name) = &sample.labels.container {
+            label("container", name, 0, "");
+        }
+        for (keys, named) in [
+            (["pid", "process"], &sample.labels.process),
+            (["tid", "thread"], &sample.labels.thread),
+        ] {
+            if let Some((id, name)) = named {
+                label(keys[0], "", u64::from(*id), "");
+                label(keys[1], name, 0, "");
+            }
+        }
+        if let Some(time) = time {
+            label("time", "", time, "nanoseconds");
+        }
+        let measure = (profile.about.unit != Unit::Count).then_some(sample.value);
+        let values = [profile.to_samples(sample.value)].into_iter().chain(measure);
+        proto::Sample {
+            locations: sample.stack.iter().rev().map(|frame| frame.index() as u64 + 1).collect(),
+            values: values.map(|value| value.try_into().unwrap_or(i64::MAX)).collect(),
+            labels,
+        }
+    }
+}

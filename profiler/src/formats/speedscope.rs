@@ -1,0 +1,90 @@
+//! speedscope's JSON, with a sampled profile for each thread.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::tracks;
+use crate::profile::{Frame, Labels, Profile, Roots, Sample, Unit};
+use crate::text::inert;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct File {
+    #[serde(rename = "$schema")]
+    schema: &'static str,
+    exporter: &'static str,
+    shared: Value,
+    profiles: Vec<Track>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Track {
+    r#type: &'static str,
+    name: String,
+    unit: &'static str,
+    start_value: u64,
+    end_value: u64,
+    samples: Vec<Vec<usize>>,
+    weights: Vec<u64>,
+}
+
+pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let mut profiles: Vec<_> =
+        tracks::by_thread(profile).into_iter().map(|it| track(profile, it.0, &it.1)).collect();
+    if profiles.is_empty() {
+        profiles.push(track(profile, &Labels::default(), &[]));
+    }
+    // It opens the first.
+    profiles.sort_by_key(|track| std::cmp::Reverse(track.samples.len()));
+    let file = File {
+        schema: "https://www.speedscope.app/file-format-schema.json",
+        exporter: concat!("pyebpf@", env!("CARGO_PKG_VERSION")),
+        shared: json!({"frames": profile.frames().map(frame).collect::<Value>()}),
+        profiles,
+    };
+    Ok(serde_json::to_writer(out, &file)?)
+}
+
+fn frame(frame: &Frame) -> Value {
+    let mut value = json!({"name": inert(&frame.to_string())});
+    if frame.line != 0 {
+        value["file"] = inert(frame.source.as_ref().unwrap_or(&frame.place)).into();
+        value["line"] = frame.line.into();
+    }
+    value
+}
+
+fn track(profile: &Profile, labels: &Labels, samples: &[(u64, Sample<'_>)]) -> Track {
+    let name = labels.roots(Roots::ALL).collect::<Vec<_>>().join(", ");
+    let unit = match profile.about.unit {
+        Unit::Nanoseconds => "nanoseconds",
+        Unit::Bytes => "bytes",
+        Unit::Count => "none",
+    };
+    let name = if name.is_empty() { "all".to_owned() } else { inert(&name).into_owned() };
+    let mut track = Track { r#type: "sampled", name, unit, ..Track::default() };
+    let mut add = |stack, weight: u64| {
+        track.samples.push(stack);
+        track.weights.push(weight);
+        track.end_value = track.end_value.saturating_add(weight);
+        track.end_value
+    };
+    let mut end = 0;
+    for &(time, sample) in samples {
+        // The format has no times. An empty stack is idle time, which keeps the rest in place.
+        let idle = time.saturating_sub(end);
+        if profile.about.unit == Unit::Nanoseconds && idle > profile.about.period / 2 {
+            add(Vec::new(), idle);
+        }
+        let weight = if profile.about.unit == Unit::Count {
+            profile.to_samples(sample.value)
+        } else {
+            sample.value
+        };
+        end = add(sample.stack.iter().map(|frame| frame.index()).collect(), weight);
+    }
+    track
+}
