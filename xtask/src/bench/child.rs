@@ -75,7 +75,12 @@ impl Child {
     }
 
     /// Waits for a successful exit. Returns the CPU time of all its threads and waited-for children.
-    pub fn finish(mut self) -> Result<Duration> {
+    pub fn finish(self) -> Result<Duration> {
+        Ok(self.finish_with_output()?.0)
+    }
+
+    /// The same, and what it printed.
+    pub fn finish_with_output(mut self) -> Result<(Duration, String)> {
         if self.drain(Instant::now() + PATIENCE) == RecvTimeoutError::Timeout {
             return Err(self.error(&format!("did not end in {PATIENCE:?}")));
         }
@@ -85,7 +90,7 @@ impl Child {
         if !status.success() {
             return Err(self.error(&format!("failed ({status})")));
         }
-        Ok(reaped_cpu_time()? - before)
+        Ok((reaped_cpu_time()? - before, std::mem::take(&mut self.output)))
     }
 
     /// Collects output until it ends or `deadline` passes, and says which.

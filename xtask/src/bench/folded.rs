@@ -21,9 +21,19 @@ impl Folded {
         let stacks = text
             .lines()
             .map(|line| parse_line(line).with_context(|| format!("{line:?} ends in no count")));
-        let folded = Self(stacks.collect::<Result<_>>()?);
+        Self::new(stacks.collect::<Result<_>>()?)
+    }
+
+    pub fn new(stacks: Vec<(String, u64)>) -> Result<Self> {
+        let folded = Self(stacks);
         ensure!(folded.samples() > 0, "it has no samples");
         Ok(folded)
+    }
+
+    /// Adds samples that were taken and gave no stack.
+    pub fn with_lost(mut self, samples: u64) -> Self {
+        self.0.push((String::new(), samples));
+        self
     }
 
     pub fn samples(&self) -> u64 {

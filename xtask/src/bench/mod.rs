@@ -9,10 +9,12 @@ mod child;
 mod cost;
 mod folded;
 mod meter;
+mod perf;
 mod profiler;
 mod roots;
 mod scale;
 mod summary;
+mod wheels;
 mod workload;
 
 use std::path::PathBuf;
@@ -52,6 +54,8 @@ enum Section {
     Cost,
     /// The share of native stacks that reach their root
     Roots,
+    /// The share of whole stacks through published wheels, beside py-spy and perf
+    Wheels,
     /// Memory, descriptors and start-up time among many processes
     Scale,
 }
@@ -75,9 +79,16 @@ struct Verdict {
 
 pub fn run(options: &Options) -> Result<()> {
     let peers = workspace::target("bench-env");
+    let sections = match options.sections.as_slice() {
+        [] => clap::ValueEnum::value_variants(),
+        chosen => chosen,
+    };
     let Some(pyebpf) = options.prepared.clone() else {
         root::require_ebpf()?;
         venv::prepare(&peers, "xtask/requirements/bench.txt")?;
+        if sections.contains(&Section::Wheels) {
+            wheels::prepare()?;
+        }
         let pyebpf = workspace::build_release()?;
         let mut again = root::command_without_caller(workspace::xtask()?)?;
         again.arg("bench").arg("--prepared").arg(pyebpf).args(env::args_os().skip(2));
@@ -89,10 +100,6 @@ pub fn run(options: &Options) -> Result<()> {
         python: options.python.clone().map_or_else(venv::python, Ok)?,
         rounds: options.rounds,
         seconds: options.seconds,
-    };
-    let sections = match options.sections.as_slice() {
-        [] => clap::ValueEnum::value_variants(),
-        chosen => chosen,
     };
     if sections.contains(&Section::Scale) && !options.isolated {
         return scale::isolate();
@@ -107,6 +114,7 @@ fn measure(bench: &Bench, sections: &[Section]) -> Result<()> {
         verdicts.extend(match section {
             Section::Cost => cost::run(bench)?,
             Section::Roots => roots::run(bench)?,
+            Section::Wheels => wheels::run(bench)?,
             Section::Scale => scale::run(bench)?,
         });
     }

@@ -32,6 +32,8 @@ pub struct Cost {
 
 pub struct Recording {
     pub stacks: Folded,
+    /// What the profiler printed.
+    pub log: String,
     /// From exec to exit.
     pub whole: Cost,
     /// Between two moments while sampling.
@@ -90,7 +92,8 @@ impl Profiler {
         // Clear of the first samples, which fill caches, and of the end.
         let (from, before) = read_at(0.2)?;
         let (to, after) = read_at(0.8)?;
-        let whole = Cost { cpu: profiler.finish()?, ebpf: programs.run_time()? };
+        let (cpu, log) = profiler.finish_with_output()?;
+        let whole = Cost { cpu, ebpf: programs.run_time()? };
         let steady_share = (to - from).div_duration_f64(attached.elapsed());
 
         ensure!(
@@ -104,6 +107,7 @@ impl Profiler {
             steady: Cost { cpu: after.cpu - before.cpu, ebpf: after.ebpf - before.ebpf },
             steady_samples: stacks.samples() as f64 * steady_share,
             stacks,
+            log,
         })
     }
 }

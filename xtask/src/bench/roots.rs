@@ -31,15 +31,22 @@ pub fn run(bench: &Bench) -> Result<Vec<Verdict>> {
 }
 
 /// Judges a main thread's stack by its frames, not by pyebpf's own counters.
-fn reaches_root(frames: &[&str]) -> bool {
-    let starts_at_entry = match frames {
+pub fn reaches_root(frames: &[&str]) -> bool {
+    starts_at_entry(frames)
+        && !frames.iter().any(|frame| ["[truncated]", "[unwind failed]"].contains(frame))
+}
+
+/// Frames further in may be missing.
+pub fn starts_at_entry(frames: &[&str]) -> bool {
+    match frames {
         [first, ..] if first.starts_with("_start (") => true,
         // A stripped executable has no name for its entry point, but libc names what that calls.
-        [first, second, ..] => first.contains("+0x") && second.starts_with("__libc_start_main"),
+        [first, second, ..] => {
+            let is_unnamed = first.contains("+0x") || first.starts_with("[unknown] (");
+            is_unnamed && second.starts_with("__libc_start_main")
+        }
         _ => false,
-    };
-    starts_at_entry
-        && !frames.iter().any(|frame| ["[truncated]", "[unwind failed]"].contains(frame))
+    }
 }
 
 #[cfg(test)]
@@ -52,6 +59,7 @@ mod tests {
             ("_start (python3.11);__libc_start_main (libc.so.6);f (a.py:1)", true),
             ("python3.11+0x2274e0;__libc_start_main_impl (libc.so.6);f (a.py:1)", true),
             ("python3.11+0x2274e0;Py_RunMain (python3.11)", false),
+            ("[unknown] (/usr/bin/python3.11);__libc_start_main (/lib/libc.so.6)", true),
             ("python3.11+0x2274e0", false),
             ("__libc_start_main (libc.so.6);f (a.py:1)", false),
             ("_start_thread (a.so);f (a.py:1)", false),
