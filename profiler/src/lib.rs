@@ -16,3 +16,4 @@ mod recorder;
 mod stack;
 mod target;
 mod text;
+mod ui;

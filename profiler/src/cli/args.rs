@@ -39,6 +39,8 @@ impl Cli {
 pub enum Command {
     /// Record a profile (the default)
     Record(Record),
+    /// Watch which functions use the CPU right now
+    Top(Top),
 }
 
 #[derive(Args)]
@@ -62,8 +64,9 @@ pub struct Target {
     pub command: Vec<OsString>,
 }
 
+// What every command that takes samples has. A doc comment would become their help.
 #[derive(Args)]
-pub struct Record {
+pub struct Sampling {
     #[command(flatten)]
     pub target: Target,
 
@@ -79,6 +82,21 @@ pub struct Record {
     /// Run on a kernel whose version is known to deadlock when a timer reads a process's memory
     #[arg(long, help_heading = "Recording")]
     pub allow_unsafe_kernel: bool,
+}
+
+#[derive(Args)]
+pub struct Top {
+    #[command(flatten)]
+    pub sampling: Sampling,
+    /// Which frames to count
+    #[arg(long, value_name = "WHICH", default_value = "python", help_heading = "Output")]
+    pub frames: Frames,
+}
+
+#[derive(Args)]
+pub struct Record {
+    #[command(flatten)]
+    pub sampling: Sampling,
 
     /// Write here; may repeat. The extension picks the format, and - is stdout
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]

@@ -1,8 +1,9 @@
 //! Starts the command to be profiled, with none of what pyebpf took for itself.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::process::{ExitStatus, Stdio};
 use std::{fmt, io};
 
 use rustix::process::{Gid, Resource, Rlimit, Uid};
@@ -37,9 +38,14 @@ pub fn start(
     words: &[OsString],
     user: Option<Caller>,
     inherited: Inherited,
+    is_terminal_taken: bool,
 ) -> Result<Child, NotStarted> {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
+    if is_terminal_taken {
+        command.stdin(Stdio::null()).stdout(Stdio::null());
+        command.stderr(if io::stderr().is_terminal() { Stdio::null() } else { Stdio::inherit() });
+    }
     let mut groups = Vec::new();
     if let Some(account) = user.and_then(Caller::account) {
         command.env("HOME", account.home).env("USER", &account.name).env("LOGNAME", account.name);

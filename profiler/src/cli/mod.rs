@@ -7,8 +7,10 @@ mod launch;
 mod output;
 mod record;
 mod resolve;
+mod run;
 mod signals;
 mod summary;
+mod top;
 mod write;
 
 use std::process::ExitCode;
@@ -33,9 +35,17 @@ use say;
 
 pub fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("PYEBPF_LOG", "off")).init();
-    let args::Command::Record(args) = args::Cli::parse().into_command();
-    let failure = if args.target.command.is_empty() { FAILURE } else { FAILURE_BESIDE_COMMAND };
-    ExitCode::from(record::run(&args).unwrap_or_else(|error| {
+    let failure_of = |args: &args::Sampling| match args.target.command.is_empty() {
+        true => FAILURE,
+        false => FAILURE_BESIDE_COMMAND,
+    };
+    let (outcome, failure) = match args::Cli::parse().into_command() {
+        args::Command::Record(args) => {
+            (run::block_on(record::run(&args)), failure_of(&args.sampling))
+        }
+        args::Command::Top(args) => (run::block_on(top::run(&args)), failure_of(&args.sampling)),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
         report(&error);
         match (error.downcast_ref::<Problem>(), error.downcast_ref::<launch::NotStarted>()) {
             (Some(problem), _) if problem.is_usage => USAGE,

@@ -21,9 +21,7 @@ pub fn render(report: &Report, target: &Target) -> String {
         }
     }
     out.push('\n');
-    for ((title, reason), pid) in &report.unreadable {
-        let _ = writeln!(out, "warning: {title} (pid {pid}) has native frames only: {reason}");
-    }
+    out.extend(warnings(report).map(|warning| warning + "\n"));
     if report.samples == 0 {
         let _ = writeln!(out, "No samples: {}", likely_cause(report, target));
     }
@@ -50,6 +48,13 @@ pub fn render(report: &Report, target: &Target) -> String {
         .map(|(loss, count): (Loss, u64)| format!("{count} {}", loss.description()))
         .collect();
     out + "Losses: " + &if losses.is_empty() { "none".to_owned() } else { losses.join("; ") }
+}
+
+/// One for each interpreter that could not be read.
+pub fn warnings(report: &Report) -> impl Iterator<Item = String> {
+    report.unreadable.iter().map(|((title, reason), pid)| {
+        format!("warning: {title} (pid {pid}) has native frames only: {reason}")
+    })
 }
 
 pub fn processes(count: u64) -> String {

@@ -27,7 +27,7 @@ use crate::profile::{Profile, Roots};
 use crate::stack::Shown;
 use crate::target::Target;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     pub rate: u32,
     pub allow_unsafe_kernel: bool,
@@ -42,11 +42,14 @@ pub struct Options {
     pub full_paths: bool,
     pub native_lines: bool,
     pub debuginfod: bool,
+    /// Gets the samples piece by piece as they are named, in place of the final profile.
+    pub live: Option<mpsc::SyncSender<Profile>>,
 }
 
 /// Which line a Python frame gets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Lines {
+    #[default]
     Executing,
     First,
     None,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, SyncSender};
 use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
@@ -28,6 +28,7 @@ pub struct Namer {
     shown: Shown,
     /// With a timeline, the time from which it counts.
     origin: Option<u64>,
+    live: Option<SyncSender<Profile>>,
     naming: Naming,
     /// Where each site's frames are in `named`.
     sites: Vec<Range<usize>>,
@@ -52,11 +53,12 @@ impl Namer {
         let about =
             About { period: options.period(), roots: options.roots, start, ..About::default() };
         let (shown, profile) = (options.shown, Profile::new(about));
-        let origin = options.timeline.then(event::now);
+        let (origin, live) = (options.timeline.then(event::now), options.live.clone());
         let naming = Naming::new(options, is_late);
         Self {
             shown,
             origin,
+            live,
             naming,
             sites,
             named,
@@ -73,24 +75,38 @@ impl Namer {
     pub fn run(mut self, batches: Receiver<Batch>) -> Outcome {
         for batch in batches {
             self.add_batch(batch);
+            if let Some(live) = self.live.clone() {
+                // A reader that has fallen behind misses a piece.
+                let _ = live.try_send(self.take_profile());
+            }
         }
         self.settle_hot_frames();
+        let profile = self.take_profile();
         let short = self.naming.short_paths.settle();
-        let shorten = |file: &Arc<str>| short.get(file).unwrap_or(file).clone();
-        let mut profile = Profile::new(self.profile.about.clone());
-        profile.add_profile(&self.profile, Some(0), |frame| match frame.kind {
-            Kind::Python => Frame { place: shorten(&frame.place), ..frame.clone() },
-            _ => frame.clone(),
-        });
         let mut hot_lines: Vec<_> = self.hot_lines.into_values().collect();
         for hot in &mut hot_lines {
-            hot.file = shorten(&hot.file);
+            hot.file = short.get(&hot.file).unwrap_or(&hot.file).clone();
             hot.beneath.sort_by_key(|(library, samples)| (Reverse(*samples), library.clone()));
         }
         hot_lines.sort_by_key(|hot| (Reverse(hot.samples), hot.file.clone(), hot.line));
         let mut losses = Losses::default();
         losses.add(Loss::DebugDataSkipped, self.naming.symbols.skipped);
         Outcome { profile, hot_lines, losses }
+    }
+
+    /// The samples so far, with their paths shortened.
+    fn take_profile(&mut self) -> Profile {
+        let short = self.naming.short_paths.settle();
+        let mut profile = Profile::new(self.profile.about.clone());
+        profile.add_profile(&self.profile, Some(0), |frame| match short.get(&frame.place) {
+            Some(place) if frame.kind == Kind::Python => {
+                Frame { place: place.clone(), ..frame.clone() }
+            }
+            _ => frame.clone(),
+        });
+        self.profile = Profile::new(profile.about.clone());
+        self.named.iter_mut().for_each(|named| named.id = None);
+        profile
     }
 
     fn add_batch(&mut self, batch: Batch) {

@@ -1,0 +1,9 @@
+//! The terminal views of `pyebpf top`.
+
+mod draw;
+mod view;
+mod window;
+
+pub use draw::{draw, print};
+pub use view::{Outcome, View};
+pub use window::Window;
