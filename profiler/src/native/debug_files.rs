@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use object::elf::SHT_SYMTAB;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::MemfdFlags;
 use rustix::process::{Pid, PidfdFlags};
@@ -41,7 +42,9 @@ pub fn separate(file: &OpenElf, path: &[u8], roots: [Option<&Arc<Root>>; 2]) -> 
         ];
         let found =
             places.iter().filter_map(|place| open(roots[0]?, &[&place.concat(), name].concat()));
-        found.into_iter().find(|found| match found.build_id() {
+        // The link may have the stripped file's own name, and that has the same build id.
+        let is_debug_file = |found: &OpenElf| found.elf.section_of_kind(SHT_SYMTAB).is_some();
+        found.filter(is_debug_file).find(|found| match found.build_id() {
             Some(_) if id.is_some() => found.build_id() == id,
             _ => checksum_of(&found.file) == Some(checksum),
         })

@@ -5,23 +5,13 @@ use cpp_demangle::DemangleOptions;
 const MAX_SYMBOL_BYTES: usize = 8192;
 const MAX_NAME_BYTES: usize = 512;
 /// What compilers append to the pieces and copies that they make of a function.
-const PIECES: [&str; 9] = [
-    ".cold",
-    ".part.",
-    ".isra.",
-    ".constprop.",
-    ".lto_priv.",
-    ".llvm.",
-    ".localalias",
-    ".__uniq.",
-    ".warm",
-];
+const PIECES: [&str; 9] =
+    ["cold", "warm", "part", "isra", "constprop", "lto_priv", "llvm", "localalias", "__uniq"];
 
 pub fn readable(symbol: &str) -> String {
     let symbol = &symbol[..symbol.floor_char_boundary(MAX_SYMBOL_BYTES)];
     let symbol = symbol.split('@').next().filter(|name| !name.is_empty()).unwrap_or(symbol);
-    let end = PIECES.iter().filter_map(|piece| symbol.find(piece)).filter(|&at| at > 0).min();
-    let symbol = &symbol[..end.unwrap_or(symbol.len())];
+    let symbol = without_piece(symbol);
     let mut name = Bounded(String::new());
     // A full buffer ends the demangling early, and what fitted is still the start of the name.
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
@@ -38,6 +28,20 @@ pub fn readable(symbol: &str) -> String {
         end if end < name.len() => format!("{}…", &name[..end]),
         _ => name.to_owned(),
     }
+}
+
+/// `f.isra.0.cold` is `f`.
+fn without_piece(symbol: &str) -> &str {
+    let (mut function, mut rest) = (symbol, symbol);
+    while let Some((before, last)) = rest.rsplit_once('.').filter(|it| !it.0.is_empty()) {
+        if PIECES.contains(&last) {
+            function = before;
+        } else if last.is_empty() || !last.bytes().all(|byte| byte.is_ascii_digit()) {
+            break;
+        }
+        rest = before;
+    }
+    function
 }
 
 /// A short symbol can stand for an enormous name.
@@ -89,6 +93,8 @@ mod tests {
             ("_ZNKSt10unique_ptrIiSt14default_deleteIiEEptEv", "std::unique_ptr<>::operator->"),
             ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
             ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.123", "core::fmt::write"),
+            ("main.coldStart", "main.coldStart"),
+            ("_ZN19$LT$a..warm..C$GT$s3run17h0123456789abcdefE", "<a::warm::C>s::run"),
             ("_Znot_mangled", "_Znot_mangled"),
         ];
         for (symbol, expected) in cases {

@@ -172,15 +172,11 @@ impl Gap<'_> {
         Cursor::of_caller(registers, false)
     }
 
-    /// Whether any frame in a file could lie between the gap's code and `slot`.
+    /// Whether any frame could lie between the gap's code and `slot`.
     fn may_hide_frames(&mut self, slot: u64) -> bool {
-        let (sp, stack, space) = (self.cursor.sp, self.sample.stack, self.program.space);
-        let is_in_file = |word| space.find(word).is_some_and(|mapping| !mapping.is_generated());
-        slot.wrapping_sub(sp) > LARGEST_SEARCH
-            || (sp..slot)
-                .step_by(8)
-                .filter_map(|at| stack.word(at))
-                .any(|it| is_in_file(it) && self.may_be_return_address(it))
+        let (sp, stack) = (self.cursor.sp, self.sample.stack);
+        let mut words = (sp..slot).step_by(8).filter_map(|at| stack.word(at));
+        slot.wrapping_sub(sp) > LARGEST_SEARCH || words.any(|word| self.may_be_return_address(word))
     }
 
     /// A pointer to the start of a function is none.

@@ -81,9 +81,8 @@ impl Instructions {
         Some(self.known.entry((file.elf.id, address)).or_insert_with(|| {
             let tables = self.tables.get_or_learn(&file.elf, || Tables::load(file));
             let described = tables.describe(address, &mut self.context);
-            let entry = file.elf.entry();
-            let is_entry =
-                described.is_none() && entry != 0 && address.wrapping_sub(entry) < ENTRY_CODE_BYTES;
+            let is_near = |entry| address.wrapping_sub(entry) < ENTRY_CODE_BYTES;
+            let is_entry = described.is_none() && file.elf.entry().is_some_and(is_near);
             let described = described.or_else(|| tables.describe_bare(file, address));
             let function = described.as_ref().map(|described| described.function.clone());
             let rule = described.and_then(|described| described.rule);

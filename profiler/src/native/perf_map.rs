@@ -53,7 +53,11 @@ impl PerfMaps {
             // The last line may be half written.
             let whole = memchr::memrchr(b'\n', &added).map_or(0, |end| end + 1);
             map.read = if size == MAX_BYTES { size } else { map.read + whole as u64 };
-            map.entries.extend(added[..whole].split(|&byte| byte == b'\n').filter_map(parse));
+            for (start, entry) in added[..whole].split(|&byte| byte == b'\n').filter_map(parse) {
+                // New code takes the place of old.
+                map.entries.extract_if(start..entry.0, |_, _| true).for_each(drop);
+                map.entries.insert(start, entry);
+            }
         }
         let (_, (end, name)) = map.entries.range(..=address).next_back()?;
         (address < *end).then(|| name.clone())

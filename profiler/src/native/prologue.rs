@@ -45,6 +45,8 @@ impl Frame {
         };
         let mut info = InstructionInfoFactory::new();
         let (mut in_prologue, mut leaving_since) = (true, None);
+        // How much of the frame the epilogue at hand has given back.
+        let mut released = 0;
         for it in Decoder::new(64, code, 0) {
             if it.is_invalid() {
                 return None;
@@ -59,7 +61,17 @@ impl Frame {
             let mut written =
                 used.filter(|it| !matches!(it.access(), OpAccess::Read | OpAccess::CondRead));
             let moves_base = written.any(|it| it.register().full_register() == frame.base.0);
+            released += match (it.mnemonic(), it.try_immediate(1)) {
+                (Mnemonic::Pop, _) => 8,
+                (Mnemonic::Add, Ok(size)) if it.op0_register() == Register::RSP => {
+                    i64::from(size as i32)
+                }
+                _ => 0,
+            };
+            let is_balanced = frame.base != STACK_POINTER || released + 8 == frame.height;
             match flow {
+                // It is a piece of another function, in whose frame it runs.
+                FlowControl::Return if !is_balanced => return None,
                 FlowControl::Return => {
                     frame.leaving.push(leaving_since.take().unwrap_or(it.ip())..=it.ip())
                 }
@@ -70,8 +82,9 @@ impl Frame {
                 _ => {}
             }
             in_prologue &= !moves_base;
+            released = if flow == FlowControl::Return { 0 } else { released };
         }
-        leaving_since.is_none().then_some(frame)
+        (leaving_since.is_none() && !frame.leaving.is_empty()).then_some(frame)
     }
 
     /// Takes in `it` if it is one of the instructions that set up a frame.
@@ -155,6 +168,15 @@ mod tests {
         assert_eq!(frame.saved, [(6, -16), (3, -112)]);
         let holds = |offset| frame.rule(offset).is_some();
         assert_eq!([5, 12, 19, 26, 30].map(holds), [false, true, true, true, false]);
+    }
+
+    #[test]
+    fn a_piece_that_runs_in_another_s_frame_has_no_rule() {
+        const POP_RBP: &[u8] = &[0x5d];
+        const JUMP_AWAY: &[u8] = &[0xe9, 0, 1, 0, 0];
+        assert!(Frame::of(&[PUSH_RBP, LOOP, POP_RBP, RET].concat()).is_some());
+        assert_eq!(Frame::of(&[LOOP, POP_RBP, RET].concat()), None);
+        assert_eq!(Frame::of(&[LOOP, JUMP_AWAY].concat()), None);
     }
 
     #[test]

@@ -103,8 +103,8 @@ fn copy(source: &OpenElf, sections: &[(&str, &Section)]) -> io::Result<File> {
         names.extend(name.bytes().chain([0]));
         match from_bytes::<CompressionHeader64<Native>>(&bytes) {
             Ok((header, packed)) if section.is_compressed() => {
-                let mut content =
-                    flate2::read::ZlibDecoder::new(packed).take(header.ch_size.get(Native));
+                let mut content = flate2::read::ZlibDecoder::new(packed)
+                    .take(header.ch_size.get(Native).min(MAX_SYMBOL_BYTES));
                 add(name_offset, section.header, &mut content)?;
             }
             _ => add(name_offset, section.header, &mut &bytes[..])?,

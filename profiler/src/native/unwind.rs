@@ -169,6 +169,11 @@ impl Unwinder {
         self.instructions.len()
     }
 
+    /// A JIT compiler may since have put other code at the same addresses.
+    pub fn forget_generated(&mut self) {
+        self.generated.clear();
+    }
+
     /// For when the sites that were handed out no longer hold.
     pub fn forget_sites(&mut self) {
         self.instructions.clear();

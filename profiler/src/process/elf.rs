@@ -141,8 +141,12 @@ impl Elf {
         self.sections.get(section.header.sh_link.get(Native) as usize)
     }
 
-    pub fn entry(&self) -> u64 {
-        self.header.e_entry.get(Native)
+    /// Where a process starts. Some linkers give a library an entry point too, which nothing uses.
+    pub fn entry(&self) -> Option<u64> {
+        let is_program = self.header.e_type.get(Native) == elf::ET_EXEC
+            || self.segments.iter().any(|segment| segment.kind == elf::PT_INTERP)
+            || self.name.starts_with("ld-");
+        is_program.then(|| self.header.e_entry.get(Native))
     }
 
     /// What is added to the file's addresses where `file_offset` is mapped, as code, at `addresses`.

@@ -52,7 +52,7 @@ pub fn inspect(file: &OpenElf) -> Contents {
     let names = [&EVAL_FUNCTIONS[..], &TRACE_REFS, &PYPY, &OTHERS].concat();
     let mut symbols = file.symbols(SHT_DYNSYM, &names);
     let section = file.elf.section(".PyRuntime").filter(|section| !section.bytes().is_empty());
-    let is_executable = file.elf.entry() != 0;
+    let is_executable = file.elf.entry().is_some();
     if eval_function(&symbols).is_none() && (section.is_some() || is_executable) {
         // A program that embeds Python need not export it.
         symbols.extend(file.symbols(SHT_SYMTAB, &names));

@@ -245,6 +245,7 @@ impl Sampler {
     }
 
     pub fn tidy(&mut self) {
+        self.unwinder.forget_generated();
         if self.sites.count().max(self.unwinder.size()) > MAX_SITES {
             self.flush();
             if self.sites.batch.samples.is_empty() {
