@@ -99,3 +99,41 @@ fn an_output_that_blocks_can_be_given_up_without_losing_the_profile() {
     output.assert_explains(&spare);
     assert_eq!(scratch.profile(&spare).samples(), Summary::of(&output).samples);
 }
+
+#[test]
+fn another_user_s_fifo_does_not_get_the_profile() {
+    let scratch = Scratch::new();
+    scratch.run(&["mkfifo", "planted"]);
+    lchown(scratch.path("planted"), Some(65534), None).unwrap();
+    scratch.launch("-o planted", &["true"]).exited(125).assert_explains("another user");
+}
+
+#[test]
+fn a_mount_is_let_go_although_its_files_are_still_used_through_another() {
+    let scratch = Scratch::new();
+    let source = workloads().join("spin.c").display().to_string();
+    scratch.run(&[
+        "sh",
+        "-ec",
+        r#"mkdir real bound; cc -shared -fPIC -o real/spin.so "$0""#,
+        &source,
+    ]);
+    let namespace = PidNamespace::new(&scratch);
+    let shell =
+        |script| namespace.spawn(&mut scratch.command(&["sh", "-ec", script])).wait().exited(0);
+    shell("mount --bind real bound");
+    let user = |directory: &str| {
+        let script = format!(
+            "import ctypes; ctypes.CDLL('{directory}/spin.so'); print('ready yes', flush=True); input()"
+        );
+        let process = namespace.spawn(&mut scratch.command(&[&any_python().path, "-c", &script]));
+        process.wait_for_report("ready", 0);
+        process
+    };
+    let (first, _second) = (user("bound"), user("real"));
+    let _pyebpf = namespace.spawn(&mut scratch.pyebpf("--all -o out.folded")).sampling();
+    first.send("");
+    first.wait().exited(0);
+    // pyebpf hears of the exit a moment after its parent does.
+    shell("until umount bound; do sleep 0.05; done");
+}

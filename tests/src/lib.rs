@@ -38,7 +38,7 @@ pub use interpreters::{any_python, for_each_python, for_each_python_that, musl_p
 pub use missing::{not_tested, system_program};
 pub use namespace::PidNamespace;
 pub use output::Output;
-pub use paths::{installed, pyebpf_binary, venv_program, workloads};
+pub use paths::{installed, pyebpf_binary, test_environment, venv_program, workloads};
 pub use plain::Plain;
 pub use process::Process;
 pub use puppet::Puppet;

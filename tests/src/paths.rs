@@ -33,7 +33,7 @@ pub fn installed(path: &str) -> PathBuf {
 }
 
 /// What `cargo xtask test` installs into.
-pub(crate) fn test_environment() -> PathBuf {
+pub fn test_environment() -> PathBuf {
     configured("PYEBPF_TEST_ENV", "target/test-env")
 }
 

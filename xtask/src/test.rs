@@ -9,6 +9,7 @@ mod containers;
 mod cython;
 mod made;
 mod musl;
+mod readers;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -72,6 +73,7 @@ fn set_up(environment: &Path) -> Result<()> {
     cython::prepare(environment)?;
     conda::prepare(environment);
     musl::prepare(environment);
+    readers::prepare(environment);
     containers::prepare(environment);
     Ok(())
 }

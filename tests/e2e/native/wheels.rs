@@ -26,7 +26,7 @@ fn check_without_gaps(wheel: &str, library: &str) {
 
 #[test]
 fn numpy() {
-    check("numpy", "openblas");
+    check_without_gaps("numpy", "openblas");
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn uvloop() {
 
 #[test]
 fn cryptography() {
-    check("cryptography", "_rust");
+    check_without_gaps("cryptography", "_rust");
 }
 
 #[test]

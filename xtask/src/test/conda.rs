@@ -33,7 +33,7 @@ pub fn prepare(environment: &Path) {
     }
 }
 
-fn create(cache: &Path, prefix: &Path, packages: &[&str]) -> Result<()> {
+pub fn create(cache: &Path, prefix: &Path, packages: &[&str]) -> Result<()> {
     eprintln!("Installing {} from conda-forge into {}", packages.join(" "), prefix.display());
     let mut create = Command::new("micromamba");
     create.args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]);

@@ -1,0 +1,147 @@
+//! One recording, written in every format, is the same to readers that we did not write.
+
+use std::path::PathBuf;
+
+use pyebpf_tests::{Output, PidNamespace, Profile, Scratch, any_python, not_tested};
+use pyebpf_tests::{test_environment, venv_program, workloads};
+use serde_json::Value;
+
+const PERIOD_NS: u64 = 1_000_000;
+const INERT_NAME: &str = "</script><img src=x onerror=alert(1)>___[2J";
+
+/// Records to `file`, and as folded stacks to compare with.
+fn record(scratch: &Scratch, file: &str) -> Profile {
+    let flags = format!("-r 1000 --timeline -o out.folded -o {file}");
+    scratch.launch(&flags, &any_python().workload("exported.py")).exited(0);
+    scratch.profile("out.folded")
+}
+
+fn reader(path: &str) -> Option<PathBuf> {
+    let found = Some(test_environment().join("readers").join(path)).filter(|path| path.exists());
+    if found.is_none() {
+        not_tested(&format!("an export, for want of {path}"));
+    }
+    found
+}
+
+fn read_in_python(scratch: &Scratch, first: &str, second: &str) -> Output {
+    scratch.run(&[
+        venv_program("python"),
+        workloads().join("read_exports.py"),
+        first.into(),
+        second.into(),
+    ])
+}
+
+#[test]
+fn go_s_pprof_sees_the_samples_labels_and_build_ids() {
+    let (scratch, Some(pprof)) = (Scratch::new(), reader("bin/pprof")) else { return };
+    let folded = record(&scratch, "out.pb.gz");
+    let show = |what: &str| {
+        let words = [
+            pprof.to_str().unwrap(),
+            "-symbolize=none",
+            "-sample_index=samples",
+            what,
+            "out.pb.gz",
+        ];
+        scratch.run(&words).stdout
+    };
+    let top = show("-top");
+    assert!(top.contains(&format!("of {} total", folded.samples())), "{top}");
+    let row = top.lines().find(|line| line.ends_with(" recurse")).unwrap();
+    assert_eq!(
+        row.split_whitespace().nth(3).unwrap(),
+        folded.under("recurse", 150).samples().to_string()
+    );
+    assert!(top.contains(INERT_NAME) && !top.contains('\x1b'), "{top}");
+
+    let raw = show("-raw");
+    for expected in
+        ["Period: 1000000", "process:[exported.py]", "thread:[_[2J_worker]", "pid:[", "time:["]
+    {
+        assert!(raw.contains(expected), "no {expected}");
+    }
+    let libc = raw.lines().find(|line| line.contains("/libc.so.6")).unwrap();
+    let [.., path, build_id, _] = libc.split_whitespace().collect::<Vec<_>>()[..] else {
+        panic!("{libc}")
+    };
+    assert!(
+        scratch.run(&["readelf", "-n", path]).stdout.contains(&format!("Build ID: {build_id}\n"))
+    );
+}
+
+#[test]
+fn speedscope_s_schema_holds_and_each_thread_keeps_its_times() {
+    let schema = reader("node_modules/speedscope/dist/release/file-format-schema.json");
+    let (scratch, Some(schema)) = (Scratch::new(), schema) else { return };
+    let folded = record(&scratch, "out.speedscope.json");
+    let tracks = read_in_python(&scratch, "out.speedscope.json", schema.to_str().unwrap())
+        .reports::<String>("track");
+    let number =
+        |track: &String, index| track.split(' ').nth(index).unwrap().parse::<u64>().unwrap();
+    assert_eq!(
+        tracks.iter().map(|track| number(track, 0)).sum::<u64>(),
+        folded.samples() * PERIOD_NS
+    );
+    // The worker began after 0.2 s of work and 0.5 s of sleep.
+    let worker = tracks.iter().find(|track| track.ends_with("_[2J_worker")).unwrap();
+    assert!(number(worker, 1) - number(worker, 0) > 600 * PERIOD_NS, "{worker}");
+}
+
+#[test]
+fn the_firefox_profiler_has_a_track_for_each_thread() {
+    let (Some(node), Some(cli)) = (reader("bin/node"), reader("node_modules/.bin/profiler-cli"))
+    else {
+        return;
+    };
+    let scratch = Scratch::new();
+    let folded = record(&scratch, "out.firefox.json");
+    // It leaves a daemon, which ends with the namespace.
+    let namespace = PidNamespace::new(&scratch);
+    let ask = |question: &str| {
+        let mut command = scratch.command(&[&node, &cli]);
+        command.args(question.split(' ')).env("PROFILER_CLI_NO_SYMBOLICATE", "1");
+        namespace
+            .spawn(command.env("PROFILER_CLI_SESSION_DIR", scratch.path("s")))
+            .wait()
+            .exited(0)
+            .stdout
+    };
+    let json = |question: &str| serde_json::from_str::<Value>(&ask(question)).unwrap();
+    ask("load out.firefox.json");
+    let (threads, mut samples) = (json("thread list --json"), 0);
+    let threads = threads["threads"].as_array().unwrap();
+    assert!(threads.iter().any(|thread| thread["name"] == "_[2J_worker"), "{threads:?}");
+    for thread in threads {
+        let handle = thread["threadHandle"].as_str().unwrap();
+        let functions = json(&format!("thread functions --json --limit 100000 --thread {handle}"));
+        let functions = functions["functions"].as_array().unwrap();
+        samples += functions.iter().map(|it| it["selfSamples"].as_u64().unwrap()).sum::<u64>();
+    }
+    assert_eq!(samples, folded.samples());
+}
+
+#[test]
+fn pstats_prints_it_and_counts_recursion_once() {
+    let scratch = Scratch::new();
+    let folded = record(&scratch, "out.pstats");
+    let stats = read_in_python(&scratch, "pstats", "out.pstats");
+    assert_eq!((stats.reported::<f64>("seconds") * 1000.0).round() as u64, folded.samples());
+    let functions = stats.reports::<String>("function");
+    let recurse = format!("recurse {} <module> recurse", folded.under("recurse", 150).samples());
+    assert!(functions.contains(&recurse), "{functions:?}");
+    assert!(functions.iter().any(|function| function.starts_with(INERT_NAME)));
+}
+
+#[test]
+fn a_recording_without_samples_is_written_in_every_format() {
+    let scratch = Scratch::new();
+    scratch
+        .launch("-o a.pb.gz -o a.speedscope.json -o a.firefox.json -o a.pstats", &["true"])
+        .exited(0);
+    assert_eq!(read_in_python(&scratch, "pstats", "a.pstats").reported::<f64>("seconds"), 0.0);
+    for file in ["a.speedscope.json", "a.firefox.json"] {
+        assert!(serde_json::from_str::<Value>(&scratch.read(file)).unwrap().is_object());
+    }
+}
