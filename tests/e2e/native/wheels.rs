@@ -1,9 +1,9 @@
 //! Stacks through wheels, as they are published.
 
-use pyebpf_tests::{Kind, Process, Profile, Scratch, Stack, installed, workloads};
+use pyebpf_tests::{Kind, Process, Scratch, installed, workloads};
 
 /// `library` is part of the name of a file whose code has to show.
-fn check(wheel: &str, library: &str) -> Profile {
+fn check(wheel: &str, library: &str) {
     let scratch = Scratch::new();
     let words = [installed("wheels/bin/python"), workloads().join("wheels.py"), wheel.into()];
     // Idle BLAS threads spin, and would crowd out the tests beside this one.
@@ -15,46 +15,40 @@ fn check(wheel: &str, library: &str) -> Profile {
     let profile = scratch.profile("out.folded");
     profile.select(100, |stack| stack.has(|f| f.kind == Kind::Native && f.file.contains(library)));
     profile.assert_share(0.999, |s| s.functions().starts_with(&["<module>", "main", "work"]));
-    profile.assert_share(0.995, Stack::starts_at_root);
-    profile
-}
-
-/// For a wheel without hand-written assembly, which can lack unwind data and leave a gap.
-fn check_without_gaps(wheel: &str, library: &str) {
-    check(wheel, library).assert_share(0.995, Stack::is_whole);
+    profile.assert_share(0.995, |stack| stack.starts_at_root() && stack.is_whole());
 }
 
 #[test]
 fn numpy() {
-    check_without_gaps("numpy", "openblas");
+    check("numpy", "openblas");
 }
 
 #[test]
 fn pandas() {
-    check_without_gaps("pandas", "aggregations");
+    check("pandas", "aggregations");
 }
 
 #[test]
 fn lxml() {
-    check_without_gaps("lxml", "etree");
+    check("lxml", "etree");
 }
 
 #[test]
 fn uvloop() {
-    check_without_gaps("uvloop", "loop.cpython");
+    check("uvloop", "loop.cpython");
 }
 
 #[test]
 fn cryptography() {
-    check_without_gaps("cryptography", "_rust");
+    check("cryptography", "_rust");
 }
 
 #[test]
 fn pydantic_core() {
-    check_without_gaps("pydantic-core", "pydantic_core");
+    check("pydantic-core", "pydantic_core");
 }
 
 #[test]
 fn orjson() {
-    check_without_gaps("orjson", "orjson");
+    check("orjson", "orjson");
 }

@@ -36,6 +36,8 @@ const OWN_METHODS: [&str; 10] = [
 pub struct Evidence {
     /// The plain name of each function in a method table, by address.
     methods: FxHashMap<u64, String>,
+    /// The qualified name of each property's getter and setter that has no traceback text.
+    accessors: FxHashMap<u64, String>,
     /// The function that adds to a traceback.
     add_traceback: Option<u64>,
     known: FxHashMap<u64, Option<(String, Layer)>>,
@@ -43,8 +45,13 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn gather(file: &OpenElf, strings: &Strings) -> Self {
-        let methods = methods(file, strings).unwrap_or_default();
-        Self { methods, add_traceback: add_traceback(file, strings), known: FxHashMap::default() }
+        let pointers = pointers(file).unwrap_or_default();
+        Self {
+            methods: methods(file, strings, &pointers),
+            accessors: accessors(strings, &pointers),
+            add_traceback: add_traceback(file, strings),
+            known: FxHashMap::default(),
+        }
     }
 
     pub fn meaning(
@@ -67,6 +74,9 @@ impl Evidence {
         strings: &Strings,
         function: &Range<u64>,
     ) -> Option<(String, Layer)> {
+        if let Some(accessor) = self.accessors.get(&function.start) {
+            return Some((accessor.clone(), Layer::Slot));
+        }
         let code = file.read_at(
             function.start,
             function.end.checked_sub(function.start)?.min(MAX_CODE_BYTES),
@@ -126,22 +136,61 @@ fn add_traceback(file: &OpenElf, strings: &Strings) -> Option<u64> {
         .map(|it| it.0)
 }
 
-/// A `PyMethodDef` is a pointer to a name, one to code, and flags. The loader fills in pointers.
-fn methods(file: &OpenElf, strings: &Strings) -> Option<FxHashMap<u64, String>> {
+/// The pointers that the loader fills in, by their address.
+fn pointers(file: &OpenElf) -> Option<FxHashMap<u64, u64>> {
     let bytes = file.read_section(".rela.dyn")?;
     let relocations = object::pod::slice_from_all_bytes::<Rela64<Native>>(&bytes).ok()?;
     let relative =
         relocations.iter().filter(|it| it.r_type(Native, false) == arch::RELATIVE_RELOCATION);
-    let pointers: FxHashMap<u64, u64> =
-        relative.map(|it| (it.r_offset.get(Native), it.r_addend.get(Native) as u64)).collect();
-    let text = file.elf.section(".text")?.addresses();
+    Some(relative.map(|it| (it.r_offset.get(Native), it.r_addend.get(Native) as u64)).collect())
+}
+
+/// A `PyMethodDef` is a pointer to a name, one to code, and flags.
+fn methods(
+    file: &OpenElf,
+    strings: &Strings,
+    pointers: &FxHashMap<u64, u64>,
+) -> FxHashMap<u64, String> {
+    let text = file.elf.section(".text").map(|section| section.addresses()).unwrap_or_default();
     let method = |(&at, &name): (&u64, &u64)| {
         let function =
             *pointers.get(&at.checked_add(8)?).filter(|function| text.contains(function))?;
         let name = strings.at(name).filter(|name| !name.contains('.') && is_dotted_name(name))?;
         let flags = u64::from_ne_bytes(*file.read_at(at.checked_add(16)?, 8)?.first_chunk()?);
         let is_method = (1..0x400).contains(&flags) && !pointers.contains_key(&(at + 16));
+        // Each specialisation of a fused function has an entry of its own.
+        let is_index = |character: char| character.is_ascii_digit() || character == '_';
+        let name =
+            name.strip_prefix("__pyx_fuse_").map_or(name, |it| it.trim_start_matches(is_index));
         is_method.then(|| (function, name.to_owned()))
     };
-    Some(pointers.iter().filter_map(method).collect())
+    pointers.iter().filter_map(method).collect()
+}
+
+/// A `PyGetSetDef` is a pointer to a name, and one each to a getter and a setter. The traceback
+/// text of one of the two says whose property it is, if no other has that name.
+fn accessors(strings: &Strings, pointers: &FxHashMap<u64, u64>) -> FxHashMap<u64, String> {
+    let mut properties = FxHashMap::<String, Vec<String>>::default();
+    for name in strings.traceback_names() {
+        if let [_, property, "__get__" | "__set__" | "__del__"] =
+            name.split('.').collect::<Vec<_>>()[..]
+        {
+            properties.entry(property.to_owned()).or_default().push(name);
+        }
+    }
+    let mut entries = FxHashMap::<&str, Vec<u64>>::default();
+    for (&at, &name) in pointers {
+        if let Some(name) = strings.at(name).filter(|name| properties.contains_key(*name)) {
+            entries.entry(name).or_default().push(at);
+        }
+    }
+    let accessor = |(property, entries): (&str, Vec<u64>)| {
+        let ([at], [known]) = (&entries[..], &properties[property][..]) else { return None };
+        let (offset, other) = match known.rsplit_once('.')? {
+            (owner, "__get__") => (16, format!("{owner}.__set__")),
+            (owner, _) => (8, format!("{owner}.__get__")),
+        };
+        Some((*pointers.get(&at.checked_add(offset)?)?, other))
+    };
+    entries.into_iter().filter_map(accessor).collect()
 }
