@@ -6,20 +6,17 @@
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Weak};
 
-use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
+use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::{NativeEndian as Native, Pod};
-use rustc_hash::FxHashMap;
 
 use crate::event::arch;
 use crate::text;
 
 /// A larger section is treated as missing.
 const MAX_SECTION_BYTES: u64 = 128 << 20;
-/// Symbol tables are searched on the sampling thread, and for any program that anyone runs.
-const MAX_SEARCHED_BYTES: u64 = 24 << 20;
 const MAX_HEADERS: u16 = 1024;
 const MAX_NAME_BYTES: usize = 255;
 
@@ -72,12 +69,6 @@ impl Section {
         let size = if self.kind() == elf::SHT_NOBITS { 0 } else { self.header.sh_size.get(Native) };
         start..start.saturating_add(size)
     }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Symbol {
-    pub address: u64,
-    pub size: u64,
 }
 
 impl Elf {
@@ -196,17 +187,6 @@ impl OpenElf {
         )
     }
 
-    /// The names with `part` in them that the symbol table of type `kind` has, defined or not.
-    pub fn names_with(&self, kind: u32, part: &str) -> Vec<String> {
-        let table = self.elf.section_of_kind(kind).and_then(|table| self.elf.linked(table));
-        let strings = table.and_then(|table| self.read(table.bytes())).unwrap_or_default();
-        let finder = memchr::memmem::Finder::new(part);
-        let names = strings
-            .split(|&byte| byte == 0)
-            .filter(|it| it.len() < 4096 && finder.find(it).is_some());
-        names.take(1 << 16).map(text::from_bytes).collect()
-    }
-
     pub fn read(&self, bytes: Range<u64>) -> Option<Vec<u8>> {
         read_bytes(&self.file, bytes)
     }
@@ -220,59 +200,6 @@ impl OpenElf {
         let bytes = self.elf.bytes_from(address)?;
         self.read(bytes.start..bytes.end.min(bytes.start.saturating_add(length)))
     }
-
-    /// The extents of the functions in the fullest symbol table.
-    pub fn functions(&self) -> Vec<Range<u64>> {
-        let table =
-            self.elf.section_of_kind(elf::SHT_SYMTAB).or(self.elf.section_of_kind(elf::SHT_DYNSYM));
-        let bytes = table.and_then(|table| self.read_to_search(table)).unwrap_or_default();
-        let symbols = defined_symbols(&bytes).filter(|symbol| symbol.st_type() == elf::STT_FUNC);
-        let extents = symbols.map(|it| {
-            it.st_value.get(Native)..it.st_value.get(Native).saturating_add(it.st_size.get(Native))
-        });
-        extents.filter(|extent| !extent.is_empty()).collect()
-    }
-
-    fn read_to_search(&self, section: &Section) -> Option<Vec<u8>> {
-        self.read(Some(section.bytes()).filter(|it| it.end - it.start <= MAX_SEARCHED_BYTES)?)
-    }
-
-    /// Those of `names` that the symbol table of type `kind` defines.
-    pub fn symbols(&self, kind: u32, names: &[&'static str]) -> FxHashMap<&'static str, Symbol> {
-        let find = || {
-            let table = self.elf.section_of_kind(kind)?;
-            let strings = self.read_to_search(self.elf.linked(table)?)?;
-            // Most files have none of the names, and their symbols need not be read.
-            let mut wanted = FxHashMap::default();
-            for &name in names {
-                let ended = [name.as_bytes(), b"\0"].concat();
-                wanted.extend(
-                    memchr::memmem::find_iter(&strings, &ended).take(64).map(|at| (at, name)),
-                );
-            }
-            if wanted.is_empty() {
-                return None;
-            }
-            let bytes = self.read_to_search(table)?;
-            let found = defined_symbols(&bytes).filter_map(|symbol| {
-                let name = *wanted.get(&(symbol.st_name.get(Native) as usize))?;
-                Some((
-                    name,
-                    Symbol {
-                        address: symbol.st_value.get(Native),
-                        size: symbol.st_size.get(Native),
-                    },
-                ))
-            });
-            Some(found.collect())
-        };
-        find().unwrap_or_default()
-    }
-}
-
-fn defined_symbols(table: &[u8]) -> impl Iterator<Item = &Sym64<Native>> {
-    let symbols: &[Sym64<Native>] = object::pod::slice_from_all_bytes(table).unwrap_or_default();
-    symbols.iter().filter(|symbol| symbol.st_shndx.get(Native) != elf::SHN_UNDEF)
 }
 
 fn read_sections(file: &File, header: &FileHeader64<Native>) -> Option<Vec<Section>> {
@@ -303,26 +230,4 @@ fn read_array<T: Pod>(file: &File, offset: u64, count: u64) -> Option<Vec<T>> {
     let end = offset.checked_add(count.checked_mul(size_of::<T>() as u64)?)?;
     let bytes = read_bytes(file, offset..end)?;
     Some(object::pod::slice_from_all_bytes(&bytes).ok()?.to_vec())
-}
-
-/// What was learned about files, kept for as long as each file is remembered.
-pub struct PerFile<T>(FxHashMap<FileId, (Weak<Elf>, T)>);
-
-impl<T> Default for PerFile<T> {
-    fn default() -> Self {
-        Self(FxHashMap::default())
-    }
-}
-
-impl<T> PerFile<T> {
-    pub fn get(&self, id: FileId) -> Option<&T> {
-        self.0.get(&id).map(|(_, value)| value)
-    }
-
-    pub fn get_or_learn(&mut self, elf: &Arc<Elf>, learn: impl FnOnce() -> T) -> &mut T {
-        if self.0.len() == self.0.capacity() && !self.0.contains_key(&elf.id) {
-            self.0.retain(|_, (elf, _)| elf.strong_count() > 0);
-        }
-        &mut self.0.entry(elf.id).or_insert_with(|| (Arc::downgrade(elf), learn())).1
-    }
 }
