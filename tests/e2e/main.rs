@@ -22,6 +22,7 @@ mod lines;
 mod merging;
 mod names;
 mod native;
+mod page;
 mod py_spy_flags;
 mod second_interpreter;
 mod short_lives;

@@ -12,6 +12,7 @@
 //! | `PYEBPF_TEST_ONLY` | the only versions to test on, such as `2.7,3.14t` | all |
 //! | `CI` | if set, a missing interpreter or program is a failure | |
 
+mod browser;
 pub mod containers;
 mod flamegraph;
 mod folded;
@@ -31,6 +32,7 @@ mod stream;
 mod summary;
 mod terminal;
 
+pub use browser::check_page;
 pub use flamegraph::{inferno_warnings, svg_titles};
 pub use folded::{Profile, Stack, witnessed_functions};
 pub use frame::{Frame, Kind};

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::command::{CommandExt, failure};
 use crate::workspace::{self, HOST_PACKAGES};
-use crate::{ebpf, venv};
+use crate::{ebpf, node, venv};
 
 const DENY_WARNINGS: [&str; 2] = ["--", "-Dwarnings"];
 
@@ -16,6 +16,7 @@ pub fn run() -> Result<()> {
     let tools = workspace::target("lint-env");
     venv::prepare(&tools, "xtask/requirements/lint.txt")?;
     let tool = |name: &str| Command::new(tools.join("bin").join(name));
+    let node_tools = node::prepare()?;
 
     let host_clippy = [&["clippy", "--all-targets"][..], &HOST_PACKAGES, &DENY_WARNINGS].concat();
     let checks: [(&str, Command, &[&str]); _] = [
@@ -25,6 +26,8 @@ pub fn run() -> Result<()> {
         ("ruff check", tool("ruff"), &["check"]),
         ("ruff format", tool("ruff"), &["format", "--diff"]),
         ("mypy", tool("mypy"), &[]),
+        ("eslint", Command::new(node_tools.join("eslint")), &["--max-warnings=0"]),
+        ("tsc", Command::new(node_tools.join("tsc")), &[]),
     ];
     let mut failed = Vec::new();
     for (name, mut command, args) in checks {

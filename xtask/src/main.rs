@@ -8,6 +8,7 @@ mod command;
 mod ebpf;
 mod layouts;
 mod lint;
+mod node;
 mod packages;
 mod root;
 mod run;
@@ -29,7 +30,7 @@ enum Job {
     Run(run::Options),
     /// Install what the tests need, and run them all
     Test(test::Options),
-    /// Check formatting, lints and types, in Rust and Python
+    /// Check formatting, lints and types, in Rust, Python and JavaScript
     Lint,
     /// Rebuild the committed eBPF object
     Ebpf(ebpf::Options),

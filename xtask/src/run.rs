@@ -25,7 +25,8 @@ pub fn run(options: &Options) -> Result<()> {
     // Cargo has not made it if it was told to build elsewhere.
     fs::create_dir_all(workspace::target("")).context("cannot create target/")?;
     pyebpf.current_dir(workspace::root());
-    pyebpf.args(["-o", "target/demo.svg", "--", "python3", "examples/demo.py"]).run()?;
-    println!("Open the flame graph in a browser: {}", workspace::target("demo.svg").display());
+    pyebpf.args(["--timeline", "-o", "target/demo.html"]);
+    pyebpf.args(["--", "python3", "examples/demo.py"]).run()?;
+    println!("Open the flame graph in a browser: {}", workspace::target("demo.html").display());
     Ok(())
 }

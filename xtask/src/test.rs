@@ -20,7 +20,7 @@ use anyhow::{Context, Result};
 
 use crate::command::CommandExt;
 use crate::workspace::{self, HOST_PACKAGES};
-use crate::{packages, root, venv};
+use crate::{node, packages, root, venv};
 
 /// The hidden job that calls [`start_binary`].
 pub const RUNNER_JOB: &str = "start-test";
@@ -70,6 +70,7 @@ fn set_up(environment: &Path) -> Result<()> {
     packages::install(&packages::parse_list(&list), "the tests")?;
     venv::prepare(&environment.join("venv"), "tests/requirements.txt")?;
     venv::prepare(&environment.join("wheels"), "tests/requirements-wheels.txt")?;
+    node::prepare()?;
     cython::prepare(environment)?;
     conda::prepare(environment);
     musl::prepare(environment);

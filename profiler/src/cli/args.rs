@@ -153,6 +153,7 @@ pub enum FormatName {
     Speedscope,
     Firefox,
     Pstats,
+    Html,
 }
 
 impl From<FormatName> for Format {
@@ -164,6 +165,7 @@ impl From<FormatName> for Format {
             FormatName::Speedscope => Self::Speedscope,
             FormatName::Firefox => Self::Firefox,
             FormatName::Pstats => Self::Pstats,
+            FormatName::Html => Self::Html,
         }
     }
 }

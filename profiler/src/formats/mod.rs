@@ -2,6 +2,7 @@
 
 mod firefox;
 mod folded;
+mod html;
 pub mod pprof;
 mod pstats;
 mod speedscope;
@@ -21,6 +22,7 @@ pub enum Format {
     Speedscope,
     Firefox,
     Pstats,
+    Html,
 }
 
 impl Format {
@@ -34,6 +36,7 @@ impl Format {
         (".speedscope.json", Self::Speedscope),
         (".firefox.json", Self::Firefox),
         (".pstats", Self::Pstats),
+        (".html", Self::Html),
     ];
 
     pub fn of_path(path: &Path) -> Option<Self> {
@@ -61,6 +64,7 @@ impl Format {
             Self::Speedscope => speedscope::write(profile, out),
             Self::Firefox => firefox::write(profile, out),
             Self::Pstats => pstats::write(profile, out),
+            Self::Html => html::write(profile, out),
         }
     }
 }

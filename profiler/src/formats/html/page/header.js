@@ -1,0 +1,40 @@
+// What was recorded and how well, and the legend of the colours.
+
+import { byId, dot, make } from "./dom.js";
+import { amount, grouped, percent } from "./format.js";
+
+const KIND_NAMES = { own: "Own code", library: "Libraries", cython: "Cython", native: "Native", kernel: "Kernel" };
+
+/** @param {import("./profile.js").Profile} profile */
+export function showHeader(profile) {
+  const processes = [...new Set(profile.labels.map((labels) => labels[1]).filter(Boolean))];
+  const subject = processes.length > 1 ? `${processes.length} processes` : processes[0]?.replace(/^\d+ /, "");
+  const start = profile.start && `${new Date(profile.start).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+  byId("subject").textContent = [subject, start].filter(Boolean).join(" · ");
+  document.title = [subject, "pyebpf"].filter(Boolean).join(" · ");
+
+  const total = profile.stacks.value.reduce((sum, value) => sum + value, 0);
+  const figures = [figure(grouped(total / profile.period), "samples")];
+  if (profile.unit !== "count") figures.push(figure(amount(total, profile), "in all"));
+  if (profile.duration) figures.push(figure(amount(profile.duration * 1000, { unit: "nanoseconds", period: 1 }), "elapsed"));
+  if (profile.coverage !== null) figures.push(figure(percent(profile.coverage, 1), "coverage"));
+  if (profile.losses.length) {
+    const causes = profile.losses.map(([cause, count]) => make("li", "", figure(grouped(count), cause)));
+    figures.push(make("details", "", make("summary", "", "Losses"), make("ul", "", ...causes)));
+  }
+  byId("figures").replaceChildren(...figures);
+}
+
+/** Each kind's share of the self time. @param {import("./tree.js").Tree} tree */
+export function showLegend({ profile: { frames }, selfByKey, whole }) {
+  const entries = Object.entries(KIND_NAMES).map(([kind, name]) => {
+    const value = selfByKey.reduce((sum, self, key) => (frames[key].kind === kind ? sum + self : sum), 0);
+    return make("span", "", dot(kind), value ? `${name} ${percent(value, whole)}` : name);
+  });
+  byId("legend").replaceChildren(...entries);
+}
+
+/** @param {string} value @param {string} meaning */
+function figure(value, meaning) {
+  return make("span", "", make("b", "", value), ` ${meaning}`);
+}

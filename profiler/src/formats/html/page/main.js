@@ -1,0 +1,60 @@
+// Holds the state, and shows each part of the page anew when it changes.
+
+import { Box } from "./boxes.js";
+import { listenToKeys, prefersDark, showControls } from "./controls.js";
+import { byId } from "./dom.js";
+import { Flame } from "./flame.js";
+import { amount, percent } from "./format.js";
+import { showHeader, showLegend } from "./header.js";
+import { readProfile } from "./profile.js";
+import { parseState, spellState } from "./state.js";
+import { Table } from "./table.js";
+import { Timeline } from "./timeline.js";
+import { Tree } from "./tree.js";
+
+/** What the tree has to be built again for. */
+const TREE_INPUTS = /** @type {const} */ (["container", "process", "thread", "from", "to", "lines", "native", "kernel"]);
+
+/** @param {import("./profile.js").Profile} profile */
+function run(profile) {
+  let state = parseState(location.hash);
+  let tree = new Tree(profile, state);
+  let root = Box.root(tree, state.inverted);
+  const flame = new Flame(root, update);
+  const table = new Table(update);
+  const timeline = new Timeline(profile, state, update);
+
+  /** `remember` makes it a step for the browser's Back. @type {import("./state.js").Update} */
+  function update(change, remember = false) {
+    show({ ...state, ...change });
+    const hash = spellState(state);
+    if (hash !== (location.hash || "#")) history[remember ? "pushState" : "replaceState"](null, "", hash);
+  }
+
+  /** @param {import("./state.js").State} next */
+  function show(next) {
+    if (TREE_INPUTS.some((name) => next[name] !== state[name])) tree = new Tree(profile, next);
+    if (root.tree !== tree || root.inverted !== next.inverted) root = Box.root(tree, next.inverted);
+    state = next;
+    const found = state.search ? tree.search(state.search) : null;
+    byId("matched").textContent = found && `${percent(found.value, tree.whole)} matched (${amount(found.value, profile)})`;
+    showControls(profile, state, update);
+    showLegend(tree);
+    table.show(tree, state, found && found.hits);
+    timeline.show(state);
+    flame.show(root.find(state.zoom), found && found.hits);
+  }
+
+  showHeader(profile);
+  show(state);
+  listenToKeys(flame, update);
+  addEventListener("popstate", () => show(parseState(location.hash)));
+  prefersDark.addEventListener("change", () => show(state));
+}
+
+try {
+  run(await readProfile(byId("profile").textContent ?? ""));
+} catch (error) {
+  byId("notice").textContent = `Cannot show this profile. The file may be damaged, or the browser too old: ${error}`;
+}
+document.body.removeAttribute("aria-busy");

@@ -1,0 +1,109 @@
+// Reads the profile that ../payload.rs writes.
+
+/**
+ * @typedef {object} Header
+ * @property {"nanoseconds" | "bytes" | "count"} unit
+ * @property {number} period The value of one sample.
+ * @property {number} start In milliseconds since 1970, or 0.
+ * @property {number} duration In microseconds, or 0.
+ * @property {number | null} coverage
+ * @property {[string, number][]} losses
+ * @property {number} scale What the stored values are multiplied by.
+ * @property {(number | null)[][]} labels Each has a string for each of LABELS.
+ * @property {string[]} strings
+ */
+/** @typedef {{kind: string, name: string, place: string, line: number, firstLine: number}} Frame */
+/** @typedef {Awaited<ReturnType<typeof readProfile>>} Profile */
+
+export const KINDS = ["own", "library", "cython", "native", "kernel", "marker", "label"];
+export const LABELS = /** @type {const} */ (["container", "process", "thread"]);
+
+class Reader {
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    this.bytes = bytes;
+    this.at = 0;
+  }
+
+  number() {
+    // Not by shifts, which stop at 32 bits.
+    for (let value = 0, weight = 1; ; weight *= 128) {
+      const byte = this.bytes[this.at++];
+      value += (byte & 127) * weight;
+      if (!(byte & 128)) return value;
+    }
+  }
+
+  text() {
+    const length = this.number();
+    this.at += length;
+    return new TextDecoder().decode(this.bytes.subarray(this.at - length, this.at));
+  }
+
+  column(scale = 1) {
+    const values = new Float64Array(this.number());
+    for (let i = 0; i < values.length; i++) values[i] = this.number() * scale;
+    return values;
+  }
+
+  /** A column that is stored as differences. */
+  sums() {
+    const values = this.column();
+    for (let i = 1; i < values.length; i++) values[i] += values[i - 1];
+    return values;
+  }
+}
+
+/** @param {string} base64 */
+export async function readProfile(base64) {
+  const text = atob(base64);
+  const packed = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const reader = new Reader(new Uint8Array(await new Response(stream).arrayBuffer()));
+
+  /** @type {Header} */
+  const header = JSON.parse(reader.text());
+  const strings = header.strings.map(visible);
+  const frames = readFrames(reader, strings);
+  const nodes = readNodes(reader, frames.length);
+  const stacks = { node: reader.sums(), label: reader.column(), value: reader.column(header.scale) };
+  const events = { time: reader.sums(), stack: reader.column(), value: reader.column(header.scale) };
+  const labels = header.labels.map((ids) => ids.map((id) => (id === null ? "" : strings[id])));
+  return { ...header, labels, frames, nodes, stacks, events };
+}
+
+/** Control characters become their pictures, such as ␛. @param {string} text */
+function visible(text) {
+  return text.replace(/\p{Cc}/gu, (it) => (it < " " ? String.fromCharCode(0x2400 + it.charCodeAt(0)) : "�"));
+}
+
+/** @param {Reader} reader @param {string[]} strings @returns {Frame[]} */
+function readFrames(reader, strings) {
+  const [kinds, names, places, lines, firstLines] = Array.from({ length: 5 }, () => reader.column());
+  return Array.from(kinds, (kind, i) => ({
+    kind: KINDS[kind],
+    name: strings[names[i]],
+    place: strings[places[i]],
+    line: lines[i],
+    firstLine: firstLines[i],
+  }));
+}
+
+/** Node 0 is the root, and a parent comes before its children. @param {Reader} reader @param {number} frames */
+function readNodes(reader, frames) {
+  const [rises, choices, firsts] = [reader.column(), reader.column(), reader.column()];
+  const parent = new Int32Array(rises.length + 1);
+  const frame = new Int32Array(rises.length + 1).fill(-1);
+  /** @type {number[][]} */
+  const callees = Array.from({ length: frames + 1 }, () => []);
+  for (let i = 0, nextFirst = 0; i < rises.length; i++) {
+    let above = i;
+    for (let rise = rises[i]; rise > 0; rise--) above = parent[above];
+    const known = callees[frame[above] + 1];
+    const choice = choices[i] || known.push(firsts[nextFirst++]);
+    parent[i + 1] = above;
+    frame[i + 1] = known[choice - 1];
+  }
+  return { parent, frame };
+}
