@@ -22,7 +22,7 @@ fn lines_agree_with_each_interpreter_over_whole_modules() {
                 LineTable { version: version(python.version), first_line, bytes, is_whole: true };
             let start = LineTable { bytes: &bytes[..bytes.len() / 2], is_whole: false, ..whole };
             for (offset, line) in words.map(|pair| pair.split_once(':').unwrap()) {
-                let (offset, line) = (offset.parse().unwrap(), line.parse().unwrap());
+                let (offset, line): (_, u32) = (offset.parse().unwrap(), line.parse().unwrap());
                 assert_eq!(
                     whole.line_at(offset).unwrap_or(0),
                     line,
