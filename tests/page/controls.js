@@ -80,7 +80,8 @@ await withBrowser(async (visitor) => {
   await page.mouse.up();
   await rows("functions", "walk 100.0% 100.0%", "main 0.0% 100.0%");
   await page.mouse.click(x + 9, y + 9);
-  await page.type("#from", "0.3\t0.5\n");
+  await page.type("#from", "0.3");
+  await visitor.press("Tab", "0", ".", "5", "Enter");
   await status("all 200 ms, 100.0%");
 
   // The theme, and all of the view from the URL.

@@ -28,7 +28,10 @@ export class Flame {
     this.canvas.addEventListener("mousemove", (event) => this.hover(event));
     this.canvas.addEventListener("mouseleave", () => (byId("tip").hidden = true));
     this.canvas.addEventListener("click", (event) => this.zoom(this.boxAt(event)));
-    new ResizeObserver(() => this.layOut()).observe(this.view);
+    new ResizeObserver(() => {
+      this.layOut();
+      this.draw();
+    }).observe(this.view);
   }
 
   /** @param {Box} zoomed @param {Int32Array | null} hits */
@@ -59,7 +62,6 @@ export class Flame {
     }
     byId("extent").style.height = `${Math.max(this.rows.length * ROW, this.view.clientHeight)}px`;
     this.canvas.style.height = `${this.view.clientHeight}px`;
-    this.draw();
   }
 
   draw() {
@@ -77,9 +79,7 @@ export class Flame {
         // Neighbours of one kind differ a little, so that the eye can follow a function.
         context.globalAlpha = isFaint ? 0.4 : 1 - ((box.key * 7) & 3) * 0.06;
         context.fillStyle = fills[isHit ? "match" : kind];
-        context.beginPath();
-        context.roundRect(x, y, width > 2 ? width - 1 : width, ROW - 1, width > 8 ? 2 : 0);
-        context.fill();
+        fillBox(context, x, y, width);
         context.globalAlpha = isFaint ? 0.7 : 1;
         context.fillStyle = context.strokeStyle = fills.ink;
         if (box === this.cursor && depth && document.activeElement === this.view) {
@@ -151,6 +151,15 @@ function account({ tree, key, value }) {
     make("span", "place", place),
     `${amount(value, tree.profile)}, ${percent(value, tree.whole)}`,
   ];
+}
+
+/** @param {CanvasRenderingContext2D} context @param {number} x @param {number} y @param {number} width */
+function fillBox(context, x, y, width) {
+  // Most boxes are narrow, and a plain rectangle costs far less than a path.
+  if (width < 12) return context.fillRect(x, y, width > 2 ? width - 1 : width, ROW - 1);
+  context.beginPath();
+  context.roundRect(x, y, width - 1, ROW - 1, 2);
+  context.fill();
 }
 
 /**
