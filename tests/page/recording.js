@@ -15,6 +15,6 @@ await withBrowser(async (visitor) => {
   const expected = (100 * samples(lines.filter((line) => line.includes("order.py")))) / samples(lines);
   const matched = parseFloat(await visitor.text("#matched"));
   assert.ok(matched > 0 && Math.abs(matched - expected) < 2, `${matched}%, against ${expected}%`);
-  assert.match(await visitor.text("#process"), /\d+ python/);
+  assert.match(await visitor.text("#process"), /\d+ order\.py/);
   assert.ok(await visitor.page.$eval("#timeline", (it) => !it.hidden));
 });
