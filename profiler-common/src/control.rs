@@ -20,6 +20,9 @@ pub const PROBATION_NS: u64 = 250_000_000;
 /// The same, for an executable that has run Python before.
 pub const HINTED_PROBATION_NS: u64 = 5_000_000_000;
 
+/// The name of a function of the kernel, ended by a NUL.
+pub type KernelName = [u8; 512];
+
 /// Fixed when the programs are loaded.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]

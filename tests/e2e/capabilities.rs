@@ -3,7 +3,7 @@
 use std::os::unix::fs::chown;
 use std::process::Command;
 
-use pyebpf_tests::{Kind, PidNamespace, Process, Puppet, Scratch, Stack, pyebpf_binary};
+use pyebpf_tests::{Kind, PidNamespace, Process, Puppet, Scratch, pyebpf_binary};
 
 const NEEDED: [&str; 4] = ["bpf", "perfmon", "sys_ptrace", "dac_read_search"];
 
@@ -19,27 +19,17 @@ fn unprivileged(scratch: &Scratch, capabilities: &[&str], flags: &str) -> Comman
 }
 
 #[test]
-fn four_capabilities_profile_another_user_and_a_fifth_names_the_kernel() {
+fn four_capabilities_profile_another_user_down_to_the_kernel() {
     let scratch = Scratch::new();
     let namespace = PidNamespace::new(&scratch);
     let mut puppet = Puppet::behind(namespace.spawn(&mut scratch.command(&Puppet::words())));
-    for extra in [&[][..], &["syslog"]] {
-        let mut command = unprivileged(
-            &scratch,
-            &[&NEEDED, extra].concat(),
-            "--all --frames all -r 4999 -o out.folded",
-        );
-        let pyebpf = namespace.spawn(&mut command).sampling();
-        puppet.burn("alpha", 0.4);
-        pyebpf.interrupt().exited(0);
-        let profile = scratch.profile("out.folded").under("alpha", 1000);
-        profile.assert_share(0.98, |stack| {
-            !stack.is_marked() && stack.has(|it| it.name == "Py_RunMain")
-        });
-        let names_kernel =
-            |stack: &Stack| stack.has(|it| it.kind == Kind::Kernel && !it.text.starts_with('['));
-        assert!(extra.is_empty() || profile.filter(names_kernel).samples() > 0);
-    }
+    let mut command = unprivileged(&scratch, &NEEDED, "--all --frames all -r 4999 -o out.folded");
+    let pyebpf = namespace.spawn(&mut command).sampling();
+    puppet.burn("alpha", 0.8);
+    pyebpf.interrupt().exited(0);
+    let profile = scratch.profile("out.folded").under("alpha", 2000);
+    profile.assert_share(0.98, |it| !it.is_marked() && it.has(|it| it.name == "Py_RunMain"));
+    profile.select(1, |stack| stack.has(|it| it.kind == Kind::Kernel && !it.text.starts_with('[')));
 }
 
 #[test]

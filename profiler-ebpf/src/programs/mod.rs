@@ -1,4 +1,5 @@
 mod arch;
+mod kernel_names;
 mod lifecycle;
 mod maps;
 mod processes;

@@ -4,6 +4,7 @@
 mod btf;
 mod control;
 mod decode;
+mod kernel_names;
 mod perf;
 mod preflight;
 mod privileges;
@@ -19,6 +20,7 @@ use aya::maps::{MapData, RingBuf};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 pub use control::Control;
+pub use kernel_names::KernelNames;
 
 use crate::event::{self, Event};
 
@@ -58,6 +60,11 @@ impl Capture {
         let timers = timers.collect::<Result<_>>()?;
         let (waiting, decoder) = Default::default();
         Ok((Self { timers, sideband, waiting, ring, decoder, programs }, control))
+    }
+
+    /// To be called once.
+    pub fn kernel_names(&mut self) -> Result<KernelNames> {
+        KernelNames::new(&mut self.programs)
     }
 
     pub fn set_sampling(&self, on: bool) -> Result<()> {

@@ -95,7 +95,7 @@ impl Programs {
         }
     }
 
-    fn tracepoint(&mut self, name: &str) -> Result<&mut RawTracePoint> {
+    pub fn tracepoint(&mut self, name: &str) -> Result<&mut RawTracePoint> {
         let program: &mut RawTracePoint = self.program(name)?.try_into()?;
         program.load().map_err(|error| not_loaded(name, error))?;
         Ok(program)

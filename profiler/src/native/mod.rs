@@ -5,7 +5,6 @@ mod debug_files;
 mod demangle;
 mod gaps;
 mod instructions;
-mod kernel;
 mod perf_map;
 mod prologue;
 mod rule;
@@ -15,8 +14,8 @@ mod tables;
 mod unwind;
 
 pub use debug_files::check_debuginfod;
+pub use demangle::readable;
 pub use instructions::{CodeInFile, EvalLoop, Place};
-pub use kernel::KernelSymbols;
 pub use perf_map::PerfMaps;
 pub use symbols::{Depth, Function, Symbols};
 pub use unwind::{Program, Unwinder};

@@ -12,6 +12,7 @@ use super::Options;
 use super::naming::{Named, Naming};
 use super::report::HotLine;
 use super::sites::{Batch, BatchedSample};
+use crate::capture::KernelNames;
 use crate::event::{self, Loss, Losses};
 use crate::profile::{About, Frame, FrameId, Kind, Marker, Profile};
 use crate::stack::{self, Role, Shown, SiteId};
@@ -45,7 +46,7 @@ pub struct Namer {
 
 impl Namer {
     /// `is_late` says when the recording has ended, and its user has waited long enough.
-    pub fn new(options: Options, is_late: Box<dyn Fn() -> bool>) -> Self {
+    pub fn new(options: Options, kernel: KernelNames, is_late: Box<dyn Fn() -> bool>) -> Self {
         let (hot_frames, hot_lines, stack, roles, kept) = Default::default();
         let sites = (0..Marker::ALL.len()).map(|index| index..index + 1).collect();
         let named = Marker::ALL.iter().map(|&marker| marker.into()).collect();
@@ -54,7 +55,7 @@ impl Namer {
             About { period: options.period(), roots: options.roots, start, ..About::default() };
         let (shown, profile) = (options.shown, Profile::new(about));
         let (origin, live) = (options.timeline.then(event::now), options.live.clone());
-        let naming = Naming::new(options, is_late);
+        let naming = Naming::new(options, kernel, is_late);
         Self {
             shown,
             origin,

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::sites::{Owner, PythonLine, Site};
 use super::{Lines, Options};
+use crate::capture::KernelNames;
 use crate::native::cython::Meaning;
-use crate::native::{CodeInFile, Depth, Function, KernelSymbols, PerfMaps, Place, Symbols};
+use crate::native::{self, CodeInFile, Depth, Function, PerfMaps, Place, Symbols};
 use crate::process::PerFile;
 use crate::profile::{Frame, FrameId, Kind, Marker, Module};
 use crate::python::{self, ShortPaths};
@@ -39,7 +40,7 @@ impl From<Marker> for Named {
 
 pub struct Naming {
     options: Options,
-    kernel: KernelSymbols,
+    kernel: KernelNames,
     perf_maps: PerfMaps,
     modules: PerFile<Arc<Module>>,
     pub symbols: Symbols,
@@ -47,8 +48,8 @@ pub struct Naming {
 }
 
 impl Naming {
-    pub fn new(options: Options, is_late: Box<dyn Fn() -> bool>) -> Self {
-        let (kernel, perf_maps, modules, short_paths) = Default::default();
+    pub fn new(options: Options, kernel: KernelNames, is_late: Box<dyn Fn() -> bool>) -> Self {
+        let (perf_maps, modules, short_paths) = Default::default();
         Self {
             symbols: Symbols::new(options.debuginfod, is_late),
             options,
@@ -75,9 +76,9 @@ impl Naming {
                 )
             }
             Site::Kernel(address) => {
-                let name = (self.options.shown != Shown::Python).then(|| self.kernel.name(address));
+                let name = self.kernel.symbol(address).map(|symbol| native::readable(&symbol));
                 Named::new(
-                    Frame::new(Kind::Kernel, name.flatten().as_deref().unwrap_or("[kernel]"), ""),
+                    Frame::new(Kind::Kernel, name.as_deref().unwrap_or("[kernel]"), ""),
                     Role::Kernel,
                 )
             }

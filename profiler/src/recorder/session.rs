@@ -45,7 +45,7 @@ impl<'a> Session<'a> {
         if options.debuginfod {
             native::check_debuginfod()?;
         }
-        let (capture, control) = Capture::open(&capture::Options {
+        let (mut capture, control) = Capture::open(&capture::Options {
             rate: options.rate,
             follow_all: target.is_machine_wide(),
             sees_others: match target {
@@ -61,7 +61,8 @@ impl<'a> Session<'a> {
         let ended = Arc::new(OnceLock::<Instant>::new());
         let has_ended = ended.clone();
         let is_late = move || has_ended.get().is_some_and(|it| it.elapsed() > DEBUG_DATA_PATIENCE);
-        let name = move || Namer::new(options, Box::new(is_late)).run(to_name);
+        let kernel = capture.kernel_names()?;
+        let name = move || Namer::new(options, kernel, Box::new(is_late)).run(to_name);
         let namer = thread::Builder::new().name("pyebpf-namer".into()).spawn(name)?;
         tracker.adopt_running(target);
         capture.set_sampling(true)?;

@@ -50,7 +50,7 @@ fn pyebpf_in_a_container_records_the_namespace_that_it_shares() {
     let docker = Docker::start(&host);
     let (mut web, mut jobs) = (docker.run("web", "web.py"), docker.run("jobs", "batch.py"));
     let flags = format!(
-        "--pid container:web --cap-add SYS_ADMIN --cap-add SYS_PTRACE --cap-add SYSLOG \
+        "--pid container:web --cap-add SYS_ADMIN --cap-add SYS_PTRACE \
             --security-opt apparmor=unconfined --volume '{}:/pyebpf:ro' --volume \"$PWD:/out\"",
         pyebpf_binary().display()
     );
