@@ -2,11 +2,13 @@
 //!
 //! The `pyebpf` command is the interface. `ARCHITECTURE.md` follows one sample through the modules.
 
+mod analysis;
 mod capture;
 #[doc(hidden)]
 pub mod cli;
 mod event;
 mod formats;
+mod input;
 mod native;
 mod problem;
 mod process;

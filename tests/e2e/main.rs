@@ -24,6 +24,7 @@ mod names;
 mod native;
 mod page;
 mod py_spy_flags;
+mod reports;
 mod second_interpreter;
 mod short_lives;
 mod subinterpreters;

@@ -41,6 +41,10 @@ pub enum Command {
     Record(Record),
     /// Watch which functions use the CPU right now
     Top(Top),
+    /// Say what is hot in saved profiles, merge them, or convert them
+    Report(super::report::Arguments),
+    /// Say what grew and shrank between two saved profiles
+    Diff(super::diff::Arguments),
 }
 
 #[derive(Args)]

@@ -2,10 +2,13 @@
 
 mod args;
 mod caller;
+mod diff;
 mod json;
 mod launch;
 mod output;
+mod reading;
 mod record;
+mod report;
 mod resolve;
 mod run;
 mod signals;
@@ -44,6 +47,8 @@ pub fn main() -> ExitCode {
             (run::block_on(record::run(&args)), failure_of(&args.sampling))
         }
         args::Command::Top(args) => (run::block_on(top::run(&args)), failure_of(&args.sampling)),
+        args::Command::Report(args) => (report::run(&args), FAILURE),
+        args::Command::Diff(args) => (diff::run(&args), FAILURE),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         report(&error);

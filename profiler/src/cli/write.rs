@@ -45,6 +45,10 @@ impl Outputs {
         self.profiles.iter().map(|(_, format)| *format)
     }
 
+    pub fn has_stdout(&self) -> bool {
+        self.profiles.iter().any(|(output, _)| output.is_stdout())
+    }
+
     /// The summary is written only with a `report`.
     pub fn write(&self, profile: &Profile, report: Option<&Report>) -> Result<()> {
         let mut outputs: Vec<_> =

@@ -1,5 +1,6 @@
 //! The files that a profile can be written as, one module each.
 
+pub mod differential;
 mod firefox;
 mod folded;
 mod html;

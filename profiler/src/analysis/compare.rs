@@ -1,0 +1,95 @@
+//! What grew and shrank between two profiles, by more than sampling explains.
+
+use std::collections::BTreeMap;
+
+use super::{function_name, hot};
+use crate::profile::Profile;
+use crate::text;
+
+/// How often two samplings of the very same behaviour may show any change at all.
+const FALSE_ALARMS: f64 = 0.01;
+
+#[derive(Debug)]
+pub struct Change {
+    pub name: String,
+    pub before: u64,
+    pub after: u64,
+    /// As a share of the whole before; normalized, the difference of the two shares.
+    pub growth: f64,
+    /// The largest `growth`, up or down, that sampling alone explains.
+    pub noise: f64,
+}
+
+/// Each list starts with what grew most, and ends with what shrank most.
+pub struct Comparison {
+    pub own: Vec<Change>,
+    /// With callees.
+    pub total: Vec<Change>,
+}
+
+/// Neither profile may be empty.
+pub fn compare(profiles: [&Profile; 2], normalize: bool) -> Comparison {
+    let mut functions = BTreeMap::<String, [[u64; 2]; 2]>::new();
+    for (side, profile) in profiles.into_iter().enumerate() {
+        for row in hot::python_functions(profile) {
+            let [own, total] = functions.entry(row.name).or_default();
+            (own[side], total[side]) = (row.own, row.total);
+        }
+    }
+    // Among thousands of functions some stray far by chance, so the bar rises with their number:
+    // a normal variable is beyond z with a probability below 2 exp(-z²/2).
+    let tests = 2.0 * functions.len() as f64;
+    let deviations = (2.0 * (2.0 * tests / FALSE_ALARMS).ln()).sqrt();
+    let wholes = profiles.map(|profile| profile.total() as f64);
+    let divisors = if normalize { wholes } else { [wholes[0]; 2] };
+    let steps = [0, 1].map(|side| profiles[side].about.period as f64 / divisors[side]);
+    let [own, total] = [0, 1].map(|measure| {
+        let changes = functions.iter().filter_map(|(name, values)| {
+            let values = values[measure];
+            let shares = [0, 1].map(|side| values[side] as f64 / divisors[side]);
+            let growth = shares[1] - shares[0];
+            let noise = deviations * variance(shares, steps, normalize).sqrt();
+            let [before, after] = values;
+            (growth.abs() > noise).then(|| Change {
+                name: name.clone(),
+                before,
+                after,
+                growth,
+                noise,
+            })
+        });
+        let mut changes: Vec<_> = changes.collect();
+        changes.sort_by(|a, b| b.growth.total_cmp(&a.growth));
+        changes
+    });
+    Comparison { own, total }
+}
+
+/// Of the difference of two `shares`, where one sample adds `steps` to each. A count of samples is
+/// taken as Poisson, and a share of all of them as binomial.
+fn variance(shares: [f64; 2], steps: [f64; 2], normalize: bool) -> f64 {
+    let spread = |share: f64| if normalize { share * (1.0 - share).max(0.0) } else { share };
+    let pooled = (shares[0] * steps[1] + shares[1] * steps[0]) / (steps[0] + steps[1]);
+    // Where the rates differ, either estimate alone can be far too low for a rare function.
+    let apart = spread(shares[0]) * steps[0] + spread(shares[1]) * steps[1];
+    apart.max(spread(pooled) * (steps[0] + steps[1]))
+}
+
+/// Each stack, folded without labels and lines, and its samples before and after. Both are counted
+/// in the shorter period; normalized, those before are scaled to the total after.
+pub fn stacks(profiles: [&Profile; 2], normalize: bool) -> BTreeMap<String, [u64; 2]> {
+    let period = profiles[0].about.period.min(profiles[1].about.period) as f64;
+    let mut stacks = BTreeMap::<String, [f64; 2]>::new();
+    for (side, profile) in profiles.into_iter().enumerate() {
+        let scale =
+            if normalize { profiles[1].total() as f64 / profile.total() as f64 } else { 1.0 };
+        let names: Vec<_> =
+            profile.frames().map(|it| text::inert(&function_name(it)).into_owned()).collect();
+        for sample in profile.samples().filter(|sample| !sample.stack.is_empty()) {
+            let stack: Vec<_> = sample.stack.iter().map(|id| &*names[id.index()]).collect();
+            stacks.entry(stack.join(";")).or_default()[side] +=
+                sample.value as f64 * scale / period;
+        }
+    }
+    stacks.into_iter().map(|(stack, counts)| (stack, counts.map(|it| it.round() as u64))).collect()
+}

@@ -1,0 +1,129 @@
+//! `pyebpf diff`: what grew and shrank between two profiles.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+
+use super::output::Output;
+use super::reading::{self, Reading, amount};
+use super::say;
+use crate::analysis::compare::{self, Change, Comparison};
+use crate::formats::{Format, differential};
+use crate::input::{self, Input};
+use crate::problem::Problem;
+use crate::profile::Profile;
+use crate::text;
+
+const REGRESSION: u8 = 3;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A pprof or folded file; - is stdin
+    before: PathBuf,
+    /// The profile to compare with it
+    after: PathBuf,
+    /// Also draw a differential flame graph, in this .svg file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Compare shares, not time: for runs of different length, or a noisy machine
+    #[arg(long)]
+    normalize: bool,
+    /// Exit with 3 if a function grew by more than this much of the whole
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    fail_above: Option<f64>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(args: &Arguments) -> Result<u8> {
+    let output = args.output.as_deref().map(prepare).transpose()?;
+    let paths = [args.before.clone(), args.after.clone()];
+    let inputs: Vec<_> = args.reading.load(&paths)?.collect::<Result<_, _>>()?;
+    input::check_units(&inputs[0], &inputs[1])?;
+    inputs.iter().try_for_each(|input| check_samples(input, args.reading.is_narrowed()))?;
+    let profiles = [&inputs[0].profile, &inputs[1].profile];
+    reading::note_unit(&profiles[0].about);
+    if args.reading.has_unit_alone() {
+        say!(
+            "note: without --rate, each unit of folded text counts as a sample, so noise may show"
+        );
+    }
+    let comparison = compare::compare(profiles, args.normalize);
+    reading::print(&tables(&comparison, profiles, args))?;
+    if let Some(output) = output {
+        let stacks = compare::stacks(profiles, args.normalize);
+        if output.write(&|out| differential::write(&stacks, out))? {
+            say!("Wrote {}", output.path.display());
+        }
+    }
+    // A function's own growth says more than that of its callers.
+    let Some(limit) = args.fail_above else { return Ok(0) };
+    let mut changes = comparison.own.iter().chain(&comparison.total);
+    let Some(worst) = changes.find(|change| 100.0 * change.growth > limit) else { return Ok(0) };
+    let (name, growth) = (text::inert(&worst.name), 100.0 * worst.growth);
+    say!("regression: {name} grew by {growth:.1}% of the whole, and the limit is {limit}%");
+    Ok(REGRESSION)
+}
+
+fn prepare(path: &Path) -> Result<Output, Problem> {
+    if Format::of_path(path) == Some(Format::Svg) {
+        return Output::prepare(path);
+    }
+    let what = format!("cannot write a comparison to {}", path.display());
+    Err(Problem::usage(what, "a differential flame graph is SVG", "end the name in .svg"))
+}
+
+/// A gate must not pass because a recording failed.
+fn check_samples(input: &Input, is_narrowed: bool) -> Result<(), Problem> {
+    if input.profile.to_samples(input.profile.total()) > 0 {
+        return Ok(());
+    }
+    let (cause, fix) = if is_narrowed {
+        ("--focus and --ignore leave no samples of it", "loosen the patterns")
+    } else {
+        ("it has no samples", "record it again, for longer or at a higher rate")
+    };
+    Err(Problem::new(format!("cannot compare {}", input.name), cause, fix))
+}
+
+fn tables(comparison: &Comparison, profiles: [&Profile; 2], args: &Arguments) -> Vec<String> {
+    let wholes = profiles.map(Profile::total);
+    let [before, after] = [0, 1].map(|side| amount(wholes[side], &profiles[side].about));
+    let growth = 100.0 * (wholes[1] as f64 / wholes[0] as f64 - 1.0);
+    let mut lines = vec![format!("Total: {before} before, {after} after ({growth:+.1}%)")];
+    let cell = |value: u64, side: usize| {
+        if args.normalize {
+            format!("{:.1}%", 100.0 * value as f64 / wholes[side] as f64)
+        } else {
+            amount(value, &profiles[side].about)
+        }
+    };
+    let row = |change: &Change| {
+        let (before, after) = (cell(change.before, 0), cell(change.after, 1));
+        let (growth, noise) = (100.0 * change.growth, 100.0 * change.noise);
+        let name = text::inert(&change.name);
+        format!("{growth:>+7.1}% {noise:>6.1}% {before:>10} {after:>10}  {name}")
+    };
+    let tables = [("Function", &comparison.own), ("Function, with callees", &comparison.total)];
+    for (title, changes) in tables.into_iter().filter(|table| !table.1.is_empty()) {
+        lines.extend([String::new(), format!("  Change   Noise     Before      After  {title}")]);
+        // The smallest changes, which are cut, lie between what grew and what shrank.
+        let (mut start, mut end) = (0, changes.len());
+        for _ in 0..args.reading.limit().min(changes.len()) {
+            if changes[start].growth >= -changes[end - 1].growth { start += 1 } else { end -= 1 }
+        }
+        lines.extend(changes[..start].iter().map(row));
+        lines.extend((start < end).then(|| format!("{:40}({} more)", "", end - start)));
+        lines.extend(changes[end..].iter().map(row));
+    }
+    if comparison.own.is_empty() && comparison.total.is_empty() {
+        lines.push("No change beyond sampling noise".to_owned());
+    }
+    lines
+}
+
+fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
+    percent.filter(|it| it.is_finite() && *it >= 0.0).ok_or("give a percentage, such as 5 or 0.5")
+}

@@ -1,0 +1,121 @@
+//! What `report` and `diff` share: how they read profiles, and how they print values.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use regex_lite::Regex;
+
+use super::say;
+use crate::analysis::narrow::narrow;
+use crate::input::{self, Input, Scale};
+use crate::problem::{self, Problem};
+use crate::profile::{About, Unit};
+
+#[derive(Args)]
+pub struct Reading {
+    /// The samples a second at which folded text was recorded
+    #[arg(short, long, value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
+    rate: Option<u64>,
+    /// What the numbers of folded text are, if they are not samples
+    #[arg(long)]
+    unit: Option<UnitName>,
+    /// Keep only stacks with a frame or label that matches; may repeat
+    #[arg(long, value_name = "REGEX")]
+    focus: Vec<Regex>,
+    /// Drop stacks with a frame or label that matches; may repeat
+    #[arg(long, value_name = "REGEX")]
+    ignore: Vec<Regex>,
+    /// The most rows in a table
+    #[arg(long, value_name = "ROWS", default_value = "20", value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum UnitName {
+    Ns,
+    Us,
+    Ms,
+    S,
+    Bytes,
+}
+
+impl Reading {
+    pub fn limit(&self) -> usize {
+        self.limit as usize
+    }
+
+    pub fn is_narrowed(&self) -> bool {
+        !self.focus.is_empty() || !self.ignore.is_empty()
+    }
+
+    /// Whether the size of a sample of folded text is a guess.
+    pub fn has_unit_alone(&self) -> bool {
+        self.unit.is_some() && self.rate.is_none()
+    }
+
+    /// Reads each file only when it is asked for.
+    pub fn load(
+        &self,
+        paths: &[PathBuf],
+    ) -> Result<impl Iterator<Item = Result<Input, Problem>>, Problem> {
+        if paths.iter().filter(|path| path.as_os_str() == "-").count() > 1 {
+            let cause = "`-` is given more than once";
+            return Err(Problem::usage("cannot read standard input twice", cause, "name a file"));
+        }
+        let scale = self.scale()?;
+        Ok(paths.iter().map(move |path| {
+            let Input { name, profile } = input::load(path, scale)?;
+            Ok(Input { name, profile: narrow(profile, &self.focus, &self.ignore) })
+        }))
+    }
+
+    fn scale(&self) -> Result<Scale, Problem> {
+        let period = self.rate.map(|rate| 1_000_000_000 / rate);
+        let count = match (self.unit, period) {
+            (None, None) => return Ok(Scale::UNKNOWN),
+            (Some(UnitName::Bytes), None) => return Ok(Scale::whole(Unit::Bytes, 1)),
+            (Some(UnitName::Bytes), Some(_)) => {
+                let what = "cannot use --rate with --unit bytes";
+                return Err(Problem::usage(what, "a rate makes counts time", "drop one of them"));
+            }
+            (None, Some(period)) => period,
+            (Some(UnitName::Ns), _) => 1,
+            (Some(UnitName::Us), _) => 1_000,
+            (Some(UnitName::Ms), _) => 1_000_000,
+            (Some(UnitName::S), _) => 1_000_000_000,
+        };
+        Ok(Scale { unit: Unit::Nanoseconds, count, period: period.unwrap_or(count) })
+    }
+}
+
+pub fn note_unit(about: &About) {
+    if about.unit == Unit::Count {
+        say!("note: the input has no unit, so these are its counts; --rate or --unit gives it one");
+    }
+}
+
+pub fn amount(value: u64, about: &About) -> String {
+    let value = value as f64;
+    match about.unit {
+        Unit::Nanoseconds if value >= 1e9 => format!("{:.2} s", value / 1e9),
+        Unit::Nanoseconds if value >= 1e5 || value == 0.0 => format!("{:.1} ms", value / 1e6),
+        Unit::Nanoseconds => format!("{value} ns"),
+        Unit::Bytes if value >= 1_048_576.0 => format!("{:.1} MiB", value / 1_048_576.0),
+        Unit::Bytes => format!("{value} B"),
+        Unit::Count => ((value / about.period as f64 * 100.0).round() / 100.0).to_string(),
+    }
+}
+
+/// A reader that has seen enough, as `head` has, is no failure.
+pub fn print(lines: &[String]) -> Result<(), Problem> {
+    let mut out = io::stdout().lock();
+    match lines.iter().try_for_each(|line| writeln!(out, "{line}")) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Problem::new(
+            "cannot write standard output",
+            problem::reason(&error),
+            "redirect it elsewhere",
+        )),
+        _ => Ok(()),
+    }
+}

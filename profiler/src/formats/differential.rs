@@ -1,0 +1,20 @@
+//! A differential flame graph, drawn by inferno: as wide as after, red where it grew.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use inferno::flamegraph::{self, Options};
+
+/// `stacks` are folded, each with its samples before and after.
+pub fn write(stacks: &BTreeMap<String, [u64; 2]>, out: &mut dyn Write) -> io::Result<()> {
+    let lines: Vec<_> =
+        stacks.iter().map(|(stack, [before, after])| format!("{stack} {before} {after}")).collect();
+    let mut options = Options::default();
+    options.title = "pyebpf diff".to_owned();
+    options.subtitle = Some("Widths are those after. Red grew, and blue shrank.".to_owned());
+    // Drawn in memory first, as inferno would hide what kind of error a write met.
+    let mut image = Vec::new();
+    flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut image)
+        .map_err(io::Error::other)?;
+    out.write_all(&image)
+}

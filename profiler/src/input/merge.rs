@@ -1,0 +1,64 @@
+//! Several profiles as one.
+
+use super::Input;
+use crate::problem::Problem;
+use crate::profile::{About, Profile, Unit};
+
+/// Refuses inputs whose values cannot be added or compared.
+pub fn check_units(first: &Input, other: &Input) -> Result<(), Problem> {
+    let [a, b] = [first, other].map(|input| &input.profile.about);
+    if a.unit == b.unit {
+        return Ok(());
+    }
+    let holds = |about: &About| match about.unit {
+        Unit::Nanoseconds => "time",
+        Unit::Bytes => "bytes",
+        Unit::Count => "counts of no known unit",
+    };
+    Err(Problem::new(
+        format!("cannot combine {} with {}", first.name, other.name),
+        format!("the first holds {}, and the second {}", holds(a), holds(b)),
+        "give profiles of one kind; --rate or --unit says what the counts of folded text are",
+    ))
+}
+
+/// Samples keep their times only if all have one, and each recording's start is known.
+pub fn merge(mut merged: Input, next: &Input) -> Result<Input, Problem> {
+    check_units(&merged, next)?;
+    let parts = [&merged.profile, &next.profile];
+    if parts[0].total().checked_add(parts[1].total()).is_none() {
+        let what = format!("cannot add {}", next.name);
+        return Err(Problem::new(what, "the total is too large", "check --rate and --unit"));
+    }
+    let about = merged_about(&parts[0].about, &parts[1].about);
+    let is_timed = about.start != 0 && parts.iter().all(|part| part.has_timeline());
+    let shift = |part: &Profile| is_timed.then(|| part.about.start - about.start);
+    let (own_shift, next_shift) = (shift(parts[0]), shift(parts[1]));
+    if merged.profile.has_timeline() && own_shift != Some(0) {
+        let mut moved = Profile::new(about.clone());
+        moved.add_profile(&merged.profile, own_shift, Clone::clone);
+        merged.profile = moved;
+    }
+    merged.profile.add_profile(&next.profile, next_shift, Clone::clone);
+    merged.profile.about = about;
+    Ok(merged)
+}
+
+fn merged_about(a: &About, b: &About) -> About {
+    let mut about = a.clone();
+    about.period = a.period.min(b.period);
+    about.roots.process |= b.roots.process;
+    about.roots.thread |= b.roots.thread;
+    about.start = a.start.min(b.start);
+    let end = a.start.saturating_add(a.duration).max(b.start.saturating_add(b.duration));
+    about.duration = if about.start == 0 { 0 } else { end - about.start };
+    about.coverage = None;
+    // Not searched for equal causes one by one, as a file may list any number of them.
+    let mut losses = indexmap::IndexMap::<String, u64>::new();
+    for (cause, count) in a.losses.iter().chain(&b.losses) {
+        let total = losses.entry(cause.clone()).or_default();
+        *total = total.saturating_add(*count);
+    }
+    about.losses = losses.into_iter().collect();
+    about
+}

@@ -1,0 +1,110 @@
+//! Reads saved profiles: pprof, and the folded text of any profiler. No file is trusted.
+
+mod bytes;
+mod folded;
+mod frames;
+mod merge;
+mod roots;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use crate::formats::pprof;
+use crate::problem::Problem;
+use crate::profile::{Frame, Profile, Sample, Unit};
+use crate::text;
+
+pub use merge::{check_units, merge};
+
+/// The value of one count of no known unit. Fractions add up before they are rounded.
+const ONE_COUNT: u64 = 1_000_000;
+const MAX_SPELLED_SIZE: u64 = 4 << 30;
+
+/// What the numbers of folded text stand for.
+#[derive(Clone, Copy, Debug)]
+pub struct Scale {
+    pub unit: Unit,
+    /// The value of a count of 1.
+    pub count: u64,
+    /// The value of one sample.
+    pub period: u64,
+}
+
+impl Scale {
+    pub const UNKNOWN: Self = Self::whole(Unit::Count, ONE_COUNT);
+
+    /// Each count is one sample of this value.
+    pub const fn whole(unit: Unit, count: u64) -> Self {
+        Self { unit, count, period: count }
+    }
+}
+
+pub struct Input {
+    /// Safe to print.
+    pub name: String,
+    pub profile: Profile,
+}
+
+/// `-` is standard input.
+pub fn load(path: &Path, scale: Scale) -> Result<Input, Problem> {
+    let is_stdin = path == Path::new("-");
+    let name = if is_stdin { "standard input".into() } else { path.to_string_lossy() };
+    let name = text::inert(&name).into_owned();
+    match bytes::read((!is_stdin).then_some(path)).and_then(|bytes| parse(bytes, scale)) {
+        Ok(profile) => Ok(Input { name, profile }),
+        Err(Refusal { line, cause, fix }) => {
+            let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
+            let cause: Vec<_> = cause.split(';').map(text::inert).collect();
+            Err(Problem::new(format!("cannot read {name}{line}"), cause.join(";"), fix))
+        }
+    }
+}
+
+fn parse(bytes: Vec<u8>, scale: Scale) -> Result<Profile, Refusal> {
+    let bytes = bytes::gunzip(bytes, bytes::MAX_SIZE)?;
+    if !bytes::looks_binary(&bytes) {
+        return folded::read(&bytes::into_text(bytes), scale);
+    }
+    let profile = pprof::read(&bytes).or_else(|cause| {
+        // Text may have a control character in a name.
+        folded::read(&bytes::into_text(bytes), scale).map_err(|_| {
+            Refusal::new(
+                cause,
+                "give a whole pprof file, or folded stacks; no other format is read",
+            )
+        })
+    })?;
+    check_spelled_size(&profile)?;
+    Ok(profile)
+}
+
+/// pprof stores a name once, so a small file can stand for more text than fits in memory.
+fn check_spelled_size(profile: &Profile) -> Result<(), Refusal> {
+    let size = |it: &Frame| it.name.len() + it.source.as_ref().unwrap_or(&it.place).len();
+    let sizes: Vec<_> = profile.frames().map(|frame| size(frame) as u64).collect();
+    let stacks = profile.samples().map(|Sample { labels, stack, .. }| {
+        let tasks = labels.process.iter().chain(&labels.thread).map(|task| &task.1);
+        let labels = tasks.chain(&labels.container).map(|name| name.len() as u64);
+        labels.chain(stack.iter().map(|id| sizes[id.index()])).sum::<u64>()
+    });
+    if stacks.sum::<u64>().max(sizes.iter().sum()) <= MAX_SPELLED_SIZE {
+        return Ok(());
+    }
+    let cause = format!("its stacks come to more than {} GiB of text", MAX_SPELLED_SIZE >> 30);
+    Err(Refusal::new(cause, "record a shorter profile"))
+}
+
+/// Why a file is not read.
+#[derive(Debug)]
+struct Refusal {
+    line: Option<usize>,
+    cause: String,
+    fix: &'static str,
+}
+
+impl Refusal {
+    fn new(cause: impl Into<String>, fix: &'static str) -> Self {
+        Self { line: None, cause: cause.into(), fix }
+    }
+}

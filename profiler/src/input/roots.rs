@@ -1,0 +1,80 @@
+//! From the frames at the root of a folded stack back to labels.
+
+use std::sync::Arc;
+
+use super::frames::number;
+use crate::profile::Labels;
+
+/// How many roots pyebpf writes at most.
+pub const MAX_OWN: usize = 3;
+
+type Task = (u32, Arc<str>);
+
+/// The labels, and how many of `names` they stand for.
+pub fn parse(names: &[&str]) -> (Labels, usize) {
+    if let Some(labels) = austin(names) {
+        return (labels, 2);
+    }
+    // The last name is a frame, whatever it looks like.
+    let roots = &names[..names.len().saturating_sub(1)];
+    if let Some(labels) = roots.first().and_then(|name| perf(name)) {
+        return (labels, 1);
+    }
+    let (mut labels, mut taken) = (Labels::default(), 0);
+    let after = |index: usize, word| roots.get(index)?.strip_prefix(word);
+    // `container (app.py:3)` is a function.
+    if let Some(name) = after(taken, "container ").filter(|name| !name.starts_with('(')) {
+        (labels.container, taken) = (Some(name.into()), taken + 1);
+    }
+    if let Some(process) = after(taken, "process ").and_then(own) {
+        (labels.process, taken) = (Some(process), taken + 1);
+    }
+    // py-spy lists a process's ancestors first.
+    while let Some(process) = after(taken, "process ").and_then(py_spy_process) {
+        (labels.process, taken) = (Some(process), taken + 1);
+    }
+    if let Some(thread) =
+        after(taken, "thread ").and_then(|it| own(it).or_else(|| py_spy_thread(it)))
+    {
+        (labels.thread, taken) = (Some(thread), taken + 1);
+    }
+    (labels, taken)
+}
+
+/// `42 name`
+fn own(text: &str) -> Option<Task> {
+    let (id, name) = text.split_once(' ')?;
+    Some((number(id)?, name.into()))
+}
+
+/// `42:"python app.py"`
+fn py_spy_process(text: &str) -> Option<Task> {
+    let (pid, command) = text.split_once(":\"")?;
+    Some((number(pid)?, command.strip_suffix('"')?.into()))
+}
+
+/// `(42)` or `(0x7F3A)`, perhaps followed by `: name`
+fn py_spy_thread(text: &str) -> Option<Task> {
+    let (id, rest) = text.strip_prefix('(')?.split_once(')')?;
+    let name = if rest.is_empty() { id } else { rest.strip_prefix(": ")? };
+    let is_address = id.strip_prefix("0x").is_some_and(|it| u64::from_str_radix(it, 16).is_ok());
+    Some((number(id).or(is_address.then_some(0))?, name.into()))
+}
+
+/// `python3-42/43`, from `stackcollapse-perf.pl --tid`
+fn perf(text: &str) -> Option<Labels> {
+    let (name, ids) = text.rsplit_once('-')?;
+    let (pid, tid) = ids.split_once('/')?;
+    let thread = Some((number(tid)?, name.into()));
+    Some(Labels { container: None, process: number(pid).map(|pid| (pid, name.into())), thread })
+}
+
+/// `P42;T0:43`, or with the thread's address in place of its interpreter and id
+pub fn austin(names: &[&str]) -> Option<Labels> {
+    let pid = number(names.first()?.strip_prefix('P')?)?;
+    let thread = *names.get(1)?;
+    let id = thread.strip_prefix('T')?.rsplit(':').next()?;
+    u64::from_str_radix(id, 16).ok()?;
+    let thread = Some((number(id).unwrap_or(0), thread.into()));
+    Some(Labels { container: None, process: Some((pid, "python".into())), thread })
+}

@@ -1,0 +1,225 @@
+use std::io::Write;
+
+use flate2::write::GzEncoder;
+
+use super::*;
+use crate::formats::Format;
+use crate::profile::{About, Kind};
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn read(bytes: impl Into<Vec<u8>>) -> Profile {
+    parse(bytes.into(), Scale::UNKNOWN).unwrap()
+}
+
+fn refusal(bytes: impl Into<Vec<u8>>) -> Refusal {
+    parse(bytes.into(), Scale::UNKNOWN).err().expect("it was read")
+}
+
+fn written(profile: &Profile, format: Format) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    format.write(profile, &mut bytes).unwrap();
+    bytes
+}
+
+fn folded(profile: &Profile) -> String {
+    String::from_utf8(written(profile, Format::Folded)).unwrap()
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    const CLEAN: &str = "main (é.py:1);a (b.py:2) 3\nmain (é.py:1);c 4\n";
+    let utf16 =
+        |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
+    let marked = format!("\u{feff}{CLEAN}");
+    let forms: [(&str, Vec<u8>); 14] = [
+        ("CRLF", CLEAN.replace('\n', "\r\n").into()),
+        ("CR", CLEAN.replace('\n', "\r").into()),
+        ("BOM", marked.clone().into()),
+        ("UTF-16LE", utf16(&marked, u16::to_le_bytes)),
+        ("UTF-16BE", utf16(&marked, u16::to_be_bytes)),
+        ("UTF-16 without a BOM", utf16(CLEAN, u16::to_le_bytes)),
+        ("comments", format!("\n# run 1\n{}", CLEAN.replace('\n', "\n \n#x 2\n")).into()),
+        ("trailing spaces", CLEAN.replace('\n', " \t \n").into()),
+        ("tabs", CLEAN.replace(" 3", "\t3").replace(" 4", " \t 4").into()),
+        ("no final newline", CLEAN.trim_end().into()),
+        (
+            "fractions",
+            format!("{}main (é.py:1);c 0.4\n", CLEAN.replace(" 4", " 3.2\nmain (é.py:1);c .4"))
+                .into(),
+        ),
+        ("exponents", CLEAN.replace(" 4", " 0.4e1").into()),
+        ("gzip", gzip(CLEAN.as_bytes())),
+        ("joined gzip", CLEAN.split_inclusive('\n').flat_map(|it| gzip(it.as_bytes())).collect()),
+    ];
+    for (form, bytes) in forms {
+        assert_eq!(folded(&read(bytes)), CLEAN, "{form}");
+    }
+}
+
+#[test]
+fn a_bad_line_is_named_with_its_cause() {
+    for (line, cause) in [
+        ("a;b", "not a stack and a count"),
+        ("12", "not a stack and a count"),
+        ("a (b.py:1)", "not a number"),
+        ("a 1,234", "not a number"),
+        ("a NaN", "not a number"),
+        ("a -1", "negative"),
+        ("a inf", "too large"),
+        ("a 18446744073709", "too large"),
+    ] {
+        let refusal = refusal(format!("# title\r\n\r\nfine 1\r\n{line}\r\n"));
+        assert!(refusal.line == Some(4) && refusal.cause.contains(cause), "{line}: {refusal:?}");
+    }
+    assert!(refusal("a;b 1 2\na 3 4\n").cause.contains("two counts"));
+    assert!(refusal(&gzip(b"a;b 1\n")[..15]).cause.contains("damaged"));
+}
+
+#[test]
+fn size_and_depth_are_limited() {
+    let bomb = gzip(&vec![0; 1 << 20]);
+    assert_eq!(bytes::gunzip(bomb.clone(), 1 << 20).unwrap().len(), 1 << 20);
+    assert!(bytes::gunzip(bomb.repeat(2), 1 << 20).unwrap_err().cause.contains("more than 1 MiB"));
+
+    let stack = |depth| format!("process 1 p;{} 1\n", vec!["f"; depth].join(";"));
+    assert_eq!(folded(&read(written(&read(stack(16_384)), Format::Pprof))), stack(16_384));
+    assert!(refusal(stack(16_385)).cause.contains("deep"));
+
+    let mut wordy = Profile::new(About { period: 1, ..About::default() });
+    let frame = wordy.intern_frame(Frame::new(Kind::Native, "f".repeat(60_000), ""));
+    let labels = wordy.intern_labels(&Default::default());
+    (16_000..16_005).for_each(|depth| wordy.add(labels, &vec![frame; depth], 1, None));
+    assert!(refusal(written(&wordy, Format::Pprof)).cause.contains("GiB of text"));
+}
+
+#[test]
+fn frames_get_their_kinds_back() {
+    for (text, kind, name, place, line) in [
+        ("A.get (my (old)/a.py:12)", Kind::Python, "A.get", "my (old)/a.py", 12),
+        ("<module> (<string>)", Kind::Python, "<module>", "<string>", 0),
+        ("main (bin/tool:3)", Kind::Python, "main", "bin/tool", 3),
+        ("f (a.py:0)", Kind::Python, "f", "a.py", 0),
+        ("f (a.pyx:3)", Kind::Cython, "f", "a.pyx", 3),
+        ("f(void (*)()) (libx.so.1)", Kind::Native, "f(void (*)())", "libx.so.1", 0),
+        ("f(int)", Kind::Native, "f(int)", "", 0),
+        ("do_exit_[k]", Kind::Kernel, "do_exit", "", 0),
+        ("[truncated]", Kind::Marker, "[truncated]", "", 0),
+    ] {
+        assert_eq!(frames::parse(text), Frame { line, ..Frame::new(kind, name, place) });
+    }
+}
+
+#[test]
+fn other_profilers_roots_become_labels() {
+    for (theirs, ours) in [
+        (
+            "process 1:\"sh\";process 2:\"python a.py\";thread (0x7F3A): Main;f (a.py:1) 5",
+            "process 2 python a.py;thread 0 Main;f (a.py:1) 5\n",
+        ),
+        ("thread (42);f (a.py:1) 5", "thread 42 42;f (a.py:1) 5\n"),
+        ("python3-7/8;main;read_[k] 5", "process 7 python3;thread 8 python3;main;read_[k] 5\n"),
+        (
+            "# austin: 3.7.0\n# interval: 100\n# mode: wall\n\nP7;T0:8;/a.py:f:3;:GC: 490\n",
+            "process 7 python;thread 8 T0:8;f (/a.py:3);[gc] 5\n",
+        ),
+    ] {
+        assert_eq!(folded(&read(theirs)), ours);
+    }
+    let functions = read("container (a.py:1);thread (a.py:2);f 1");
+    assert_eq!(functions.samples().next().unwrap().stack.len(), 3);
+}
+
+#[test]
+fn austin_says_what_it_measured() {
+    let of = |mode, lines| format!("# austin: 3.7.0\n# mode: {mode}\n{lines}");
+    let time = read(of("cpu", "P1;T1;a.py:f:1 250"));
+    assert_eq!((time.about.unit, time.total()), (Unit::Nanoseconds, 250_000));
+    let memory = read(of("memory", "P1;T1;a.py:f:1 4096\nP1;T1;a.py:g:1 -1024"));
+    assert_eq!((memory.about.unit, memory.total()), (Unit::Bytes, 4096));
+    assert!(refusal(of("full", "P1;T1;a.py:f:1 1,0,0")).cause.contains("full"));
+}
+
+#[test]
+fn merged_timelines_keep_their_place() {
+    let recording = |start, time| {
+        let mut profile =
+            Profile::new(About { period: 1, start, duration: 50, ..About::default() });
+        let frame = profile.intern_frame(frames::parse("f"));
+        let labels = profile.intern_labels(&Default::default());
+        profile.add(labels, &[frame], 1, time);
+        Input { name: String::new(), profile }
+    };
+    let both = merge(recording(300, Some(7)), &recording(100, Some(9))).unwrap().profile;
+    assert_eq!(both.timeline().map(|it| it.0).collect::<Vec<_>>(), [9, 207]);
+    assert_eq!((both.about.start, both.about.duration), (100, 250));
+    let one = merge(recording(100, Some(7)), &recording(300, None)).unwrap().profile;
+    assert_eq!((one.has_timeline(), one.total()), (false, 2));
+}
+
+/// As the documentation spells them, with awkward names.
+fn random_folded(random: &mut fastrand::Rng) -> String {
+    const PIECES: [&str; 12] = ["f", "é", "<b>", "(", ")", " x", ":", "7", "[", "]", "\"", "\\xff"];
+    let mut stacks = std::collections::BTreeMap::new();
+    let roots = random.u8(..8);
+    for _ in 0..random.usize(1..20) {
+        let mut name = || -> String {
+            let pieces = (0..random.usize(..4)).map(|_| PIECES[random.usize(..PIECES.len())]);
+            format!("n{}z", pieces.collect::<String>())
+        };
+        let all = [
+            format!("container {}", name()),
+            format!("process 4 {}", name()),
+            format!("thread 5 {}", name()),
+        ];
+        let mut stack: Vec<_> =
+            (0..3).filter(|bit| roots >> bit & 1 == 1).map(|bit| all[bit].clone()).collect();
+        let frames = [
+            format!("{} ({}.py:12)", name(), name()),
+            format!("{} ({}.py)", name(), name()),
+            format!("{} ({}.pyx:3)", name(), name()),
+            format!("{} ({}.so.1)", name(), name()),
+            format!("{} ({}.c:9)", name(), name()),
+            format!("{} ({}.c:0)", name(), name()),
+            format!("{} (perf map)", name()),
+            format!("{}_[k]", name()),
+            format!("{}+0x7a10", name()),
+            format!("[{}]", name()),
+        ];
+        stack.extend((0..random.usize(1..8)).map(|_| frames[random.usize(..frames.len())].clone()));
+        stacks.insert(stack.join(";"), random.u32(1..));
+    }
+    stacks.iter().map(|(stack, count)| format!("{stack} {count}\n")).collect()
+}
+
+#[test]
+fn folded_text_comes_back_from_pprof_byte_for_byte() {
+    for seed in 0..300 {
+        let text = random_folded(&mut fastrand::Rng::with_seed(seed));
+        for scale in [Scale::UNKNOWN, Scale::whole(Unit::Nanoseconds, 10_101_010)] {
+            let profile = parse(text.clone().into(), scale).unwrap();
+            assert_eq!(folded(&profile), text, "seed {seed}");
+            assert_eq!(folded(&read(written(&profile, Format::Pprof))), text, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn damaged_text_is_refused_by_line_or_written_inert() {
+    for seed in 0..1000 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut bytes = random_folded(&mut random).into_bytes();
+        for _ in 0..3 {
+            let index = random.usize(..bytes.len());
+            bytes[index] = random.u8(..);
+        }
+        match parse(bytes, Scale::UNKNOWN) {
+            Ok(it) => assert!(!folded(&it).contains(|c: char| c.is_control() && c != '\n')),
+            Err(it) => assert!(it.line.is_some() || it.cause.contains("pprof"), "{seed}: {it:?}"),
+        }
+    }
+}
