@@ -24,8 +24,11 @@ pub struct Tables {
     eh_frame: Table,
     debug_frame: Table,
     /// The functions that have symbols and no entry, sorted. Read when one is first met.
-    bare: OnceCell<Vec<(Range<u64>, OnceCell<Option<prologue::Frame>>)>>,
+    bare: OnceCell<Vec<BareFunction>>,
 }
+
+/// Its extent, and its frame once that was worked out.
+type BareFunction = (Range<u64>, OnceCell<Option<prologue::Frame>>);
 
 #[derive(Default)]
 struct Table {

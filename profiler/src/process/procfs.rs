@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use pyebpf_common::records::MAX_ARGUMENT_BYTES;
@@ -73,10 +74,12 @@ pub fn cgroups(pid: u32) -> Option<String> {
     has_memory.then(|| String::from_utf8_lossy(&text).into_owned())
 }
 
-/// Whether looking into the process is denied.
+/// Whether it is another user's, or has privileges of its own that close it to its user.
 pub fn is_closed(pid: u32) -> bool {
-    File::open(format!("/proc/{pid}/maps"))
-        .is_err_and(|it| it.kind() == io::ErrorKind::PermissionDenied)
+    let owner = fs::metadata(format!("/proc/{pid}")).map(|directory| directory.uid());
+    let root = fs::read_link(format!("/proc/{pid}/root"));
+    owner.is_ok_and(|owner| owner != rustix::process::geteuid().as_raw())
+        || root.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
 }
 
 /// The start of the arguments, each ended by a NUL.
