@@ -45,9 +45,7 @@ pub fn run(args: &Arguments) -> Result<u8> {
     let profiles = [&inputs[0].profile, &inputs[1].profile];
     reading::note_unit(&profiles[0].about);
     if args.reading.has_unit_alone() {
-        say!(
-            "note: without --rate, each unit of folded text counts as a sample, so noise may show"
-        );
+        say!("note: without --rate, samples are taken to be 1 ms at most, so noise may show");
     }
     let comparison = compare::compare(profiles, args.normalize);
     reading::print(&tables(&comparison, profiles, args))?;

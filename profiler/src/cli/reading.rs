@@ -12,6 +12,9 @@ use crate::input::{self, Input, Scale};
 use crate::problem::{self, Problem};
 use crate::profile::{About, Unit};
 
+/// Were samples taken to be longer, a real change would pass for noise.
+const LONGEST_GUESSED_PERIOD: u64 = 1_000_000;
+
 #[derive(Args)]
 pub struct Reading {
     /// The samples a second at which folded text was recorded
@@ -85,7 +88,11 @@ impl Reading {
             (Some(UnitName::Ms), _) => 1_000_000,
             (Some(UnitName::S), _) => 1_000_000_000,
         };
-        Ok(Scale { unit: Unit::Nanoseconds, count, period: period.unwrap_or(count) })
+        Ok(Scale {
+            unit: Unit::Nanoseconds,
+            count,
+            period: period.unwrap_or(count.min(LONGEST_GUESSED_PERIOD)),
+        })
     }
 }
 

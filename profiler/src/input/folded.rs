@@ -12,13 +12,18 @@ const MAX_DISTINCT: usize = 4_000_000;
 const SHAPE: &str = "a line of folded stacks reads like `main;work 12`; correct or remove this one";
 
 pub fn read(text: &str, scale: Scale) -> Result<Profile, Refusal> {
+    let text = &*roots::with_plain_commands(text);
     let austin = austin_scale(text)?;
     let scale = austin.unwrap_or(scale);
-    let about = About { unit: scale.unit, period: scale.period, ..About::default() };
+    let is_wall_time = header_field(text, "austin").and(header_field(text, "mode")) == Some("wall");
+    let about = About { unit: scale.unit, period: scale.period, is_wall_time, ..About::default() };
     let mut reader = Reader {
         profile: Profile::new(about),
         count: scale.count,
         skips_negative: austin.is_some_and(|scale| scale.unit == Unit::Bytes),
+        has_pids: lines(text).all(|(_, line)| {
+            roots::perf_process(line.split([';', ' ']).next().unwrap_or(line)).is_some()
+        }),
         known: FxHashMap::default(),
         total: 0,
     };
@@ -38,7 +43,12 @@ pub fn read(text: &str, scale: Scale) -> Result<Profile, Refusal> {
 /// Those that are not blank, trimmed and numbered. Files that were joined have several BOMs.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let lines = text.lines().flat_map(|line| line.split('\r'));
-    let lines = lines.map(|line| line.trim_start_matches('\u{feff}').trim_ascii());
+    let lines = lines.map(|line| line.trim_start_matches('\u{feff}').trim_ascii_end());
+    // py-spy writes a sample without frames as a space and a count.
+    let lines = lines.map(|line| match line.trim_ascii_start() {
+        count if count.parse::<u64>().is_ok() => line,
+        trimmed => trimmed,
+    });
     (1..).zip(lines).filter(|(_, line)| !line.is_empty())
 }
 
@@ -46,15 +56,14 @@ fn split_count(line: &str) -> Option<(&str, &str)> {
     line.rsplit_once([' ', '\t']).map(|(stack, count)| (stack.trim_ascii_end(), count))
 }
 
+fn header_field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    let header = lines(text).map_while(|(_, line)| line.strip_prefix('#'));
+    header.filter_map(|it| it.split_once(':')).find(|it| it.0.trim() == key).map(|it| it.1.trim())
+}
+
 /// Austin says in its header what it measured.
 fn austin_scale(text: &str) -> Result<Option<Scale>, Refusal> {
-    let field = |key: &str| {
-        let header = lines(text).map_while(|(_, line)| line.strip_prefix('#'));
-        header
-            .filter_map(|it| it.split_once(':'))
-            .find(|it| it.0.trim() == key)
-            .map(|it| it.1.trim())
-    };
+    let field = |key| header_field(text, key);
     match field("austin").and(field("mode")) {
         None => Ok(None),
         Some("memory") => Ok(Some(Scale::whole(Unit::Bytes, 1))),
@@ -75,6 +84,8 @@ struct Reader<'a> {
     count: u64,
     /// Austin writes memory that was released as a negative number.
     skips_negative: bool,
+    /// Whether every root is `name-pid`. One alone could be a function.
+    has_pids: bool,
     known: FxHashMap<(&'a str, bool), FrameId>,
     total: u64,
 }
@@ -86,7 +97,10 @@ impl<'a> Reader<'a> {
         let (stack, count) = split_count(line).ok_or_else(no_count)?;
         let value = self.value(count)?;
         let names: Vec<_> = stack.split(';').take(MAX_DEPTH + roots::MAX_OWN + 1).collect();
-        let (labels, taken) = roots::parse(&names);
+        let (labels, taken) = match roots::perf_process(names[0]).filter(|_| self.has_pids) {
+            Some(labels) => (labels, 1),
+            None => roots::parse(&names),
+        };
         if names.len() - taken.min(roots::MAX_OWN) > MAX_DEPTH {
             let cause = format!("the stack is more than {MAX_DEPTH} frames deep");
             return Err(Refusal::new(cause, "remove the line, or shorten its stack"));
@@ -103,7 +117,7 @@ impl<'a> Reader<'a> {
         let mut stack: Vec<_> =
             names[taken..].iter().filter(|it| !it.is_empty()).map(intern).collect();
         if stack.is_empty() {
-            stack.push(profile.intern_frame(Marker::Native.into()));
+            stack.push(profile.intern_frame(Marker::NoFrames.into()));
         }
         profile.about.roots.process |= labels.process.is_some();
         profile.about.roots.thread |= labels.thread.is_some();

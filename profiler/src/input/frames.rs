@@ -2,8 +2,8 @@
 
 use crate::profile::{Frame, Kind};
 
-/// The result is spelled as `text` again, less the `:0` with which py-spy says "no line". What has
-/// no known shape is a native frame's name.
+/// The result is spelled as `text` again, less the `:0` with which py-spy says "no line" and its
+/// bare addresses. What has no known shape is a native frame's name.
 pub fn parse(text: &str) -> Frame {
     if let Some(symbol) = text.strip_suffix("_[k]") {
         return Frame::new(Kind::Kernel, symbol, "");
@@ -12,6 +12,11 @@ pub fn parse(text: &str) -> Frame {
         let is_marker = text.starts_with('[') && text.ends_with(']');
         return Frame::new(if is_marker { Kind::Marker } else { Kind::Native }, text, "");
     };
+    // py-spy names code without a symbol by its address, which differs from run to run.
+    let is_address = name
+        .strip_prefix("0x")
+        .is_some_and(|it| it.len() >= 12 && u64::from_str_radix(it, 16).is_ok());
+    let name = if is_address { "[unknown]" } else { name };
     let numbered = place.rsplit_once(':').and_then(|(file, line)| Some((file, number(line)?)));
     match numbered.map(|(file, line)| (file, line, kind_of_file(file))) {
         // pprof has no place for a source file without a line.

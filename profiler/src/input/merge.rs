@@ -7,10 +7,11 @@ use crate::profile::{About, Profile, Unit};
 /// Refuses inputs whose values cannot be added or compared.
 pub fn check_units(first: &Input, other: &Input) -> Result<(), Problem> {
     let [a, b] = [first, other].map(|input| &input.profile.about);
-    if a.unit == b.unit {
+    if (a.unit, a.is_wall_time) == (b.unit, b.is_wall_time) {
         return Ok(());
     }
     let holds = |about: &About| match about.unit {
+        Unit::Nanoseconds if about.is_wall_time => "wall time",
         Unit::Nanoseconds => "time",
         Unit::Bytes => "bytes",
         Unit::Count => "counts of no known unit",

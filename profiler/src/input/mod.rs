@@ -19,7 +19,7 @@ pub use merge::{check_units, merge};
 
 /// The value of one count of no known unit. Fractions add up before they are rounded.
 const ONE_COUNT: u64 = 1_000_000;
-const MAX_SPELLED_SIZE: u64 = 4 << 30;
+const MAX_SPELLED_SIZE: u64 = 1 << 30;
 
 /// What the numbers of folded text stand for.
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +63,9 @@ pub fn load(path: &Path, scale: Scale) -> Result<Input, Problem> {
 
 fn parse(bytes: Vec<u8>, scale: Scale) -> Result<Profile, Refusal> {
     let bytes = bytes::gunzip(bytes, bytes::MAX_SIZE)?;
+    if bytes.starts_with(b"MOJ") && bytes::looks_binary(&bytes) {
+        return Err(Refusal::new("it is in Austin's binary format", "convert it with mojo2austin"));
+    }
     if !bytes::looks_binary(&bytes) {
         return folded::read(&bytes::into_text(bytes), scale);
     }

@@ -1,5 +1,6 @@
 //! From the frames at the root of a folded stack back to labels.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::frames::number;
@@ -29,16 +30,54 @@ pub fn parse(names: &[&str]) -> (Labels, usize) {
     if let Some(process) = after(taken, "process ").and_then(own) {
         (labels.process, taken) = (Some(process), taken + 1);
     }
-    // py-spy lists a process's ancestors first.
-    while let Some(process) = after(taken, "process ").and_then(py_spy_process) {
+    // py-spy lists a process's ancestors first, and has stacks that are all roots.
+    let anywhere = |index: usize, word| names.get(index)?.strip_prefix(word);
+    while let Some(process) = anywhere(taken, "process ").and_then(py_spy_process) {
         (labels.process, taken) = (Some(process), taken + 1);
     }
     if let Some(thread) =
-        after(taken, "thread ").and_then(|it| own(it).or_else(|| py_spy_thread(it)))
+        after(taken, "thread ").and_then(own).or_else(|| py_spy_thread(anywhere(taken, "thread ")?))
     {
         (labels.thread, taken) = (Some(thread), taken + 1);
     }
     (labels, taken)
+}
+
+/// py-spy writes a command line as it is. This takes the `;` and the line breaks out of each.
+pub fn with_plain_commands(text: &str) -> Cow<'_, str> {
+    const LONGEST: usize = 64 * 1024;
+    let (mut plain, mut copied, mut searched) = (String::new(), 0, 0);
+    for (start, opening) in text.match_indices(":\"") {
+        let before = text[..start].trim_end_matches(|character: char| character.is_ascii_digit());
+        if start < searched || !before.ends_with("process ") {
+            continue;
+        }
+        let start = start + opening.len();
+        let rest = &text[start..text.floor_char_boundary(start + LONGEST)];
+        let ends_frame = |after: &str| match after.strip_prefix(' ') {
+            Some(count) => count
+                .trim_start_matches(|it: char| it.is_ascii_digit())
+                .chars()
+                .next()
+                .is_none_or(|it| "\r\n".contains(it)),
+            None => after.starts_with(';'),
+        };
+        let length = rest.match_indices('"').map(|it| it.0).find(|&at| ends_frame(&rest[at + 1..]));
+        searched = start + length.unwrap_or(rest.len());
+        if let Some(command) =
+            length.map(|length| &rest[..length]).filter(|it| it.contains([';', '\r', '\n']))
+        {
+            plain.extend([&text[copied..start], &command.replace([';', '\r', '\n'], " ")]);
+            copied = searched;
+        }
+    }
+    if copied == 0 { text.into() } else { (plain + &text[copied..]).into() }
+}
+
+/// `python3-42`, from `stackcollapse-perf.pl --pid`
+pub fn perf_process(text: &str) -> Option<Labels> {
+    let (name, pid) = text.rsplit_once('-')?;
+    Some(Labels { process: Some((number(pid)?, name.into())), ..Labels::default() })
 }
 
 /// `42 name`

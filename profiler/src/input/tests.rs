@@ -139,6 +139,7 @@ fn austin_says_what_it_measured() {
     let of = |mode, lines| format!("# austin: 3.7.0\n# mode: {mode}\n{lines}");
     let time = read(of("cpu", "P1;T1;a.py:f:1 250"));
     assert_eq!((time.about.unit, time.total()), (Unit::Nanoseconds, 250_000));
+    assert!(read(of("wall", "P1;T1;a.py:f:1 250")).about.is_wall_time && !time.about.is_wall_time);
     let memory = read(of("memory", "P1;T1;a.py:f:1 4096\nP1;T1;a.py:g:1 -1024"));
     assert_eq!((memory.about.unit, memory.total()), (Unit::Bytes, 4096));
     assert!(refusal(of("full", "P1;T1;a.py:f:1 1,0,0")).cause.contains("full"));
@@ -222,4 +223,29 @@ fn damaged_text_is_refused_by_line_or_written_inert() {
             Err(it) => assert!(it.line.is_some() || it.cause.contains("pprof"), "{seed}: {it:?}"),
         }
     }
+}
+
+#[test]
+fn what_other_profilers_really_write_is_read() {
+    let cases = [
+        ("f (w.py:1) 3\n 2\n", "[no frames] 2\nf (w.py:1) 3\n"),
+        ("thread (7): MainThread 1\n", "thread 7 MainThread;[no frames] 1\n"),
+        ("process 5:\"python -c a;b\nc\" 3\n", "process 5 python -c a b c;[no frames] 3\n"),
+        ("process 5:\"python -c a;b\";f (w.py:1) 3", "process 5 python -c a b;f (w.py:1) 3\n"),
+        (
+            "0x7ff8a0de424a (libc.so.6) 1\n0x7faae064524a (libc.so.6) 1\n",
+            "[unknown] (libc.so.6) 2\n",
+        ),
+        ("python3-16776;f 5\n", "process 16776 python3;f 5\n"),
+        ("utf-8;f 5\ng 1\n", "g 1\nutf-8;f 5\n"),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(folded(&read(text)), expected);
+    }
+}
+
+#[test]
+fn a_name_that_ends_in_a_number_is_drawn_as_a_name() {
+    let image = written(&read("main;worker 1 5\nmain;other 7\n"), Format::Svg);
+    assert!(String::from_utf8(image).unwrap().contains("<title>worker\u{a0}1 (5 samples"));
 }

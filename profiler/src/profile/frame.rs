@@ -117,6 +117,8 @@ markers! {
     GeneratedCode "[generated code]",
     /// All of a stack that has no frame of the kinds that are shown.
     Native "[native]",
+    /// A sample that another profiler saved without a stack.
+    NoFrames "[no frames]",
 }
 
 impl From<Marker> for Frame {

@@ -30,6 +30,8 @@ pub enum Unit {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct About {
     pub unit: Unit,
+    /// Whether its time includes waiting, as some other profilers' does.
+    pub is_wall_time: bool,
     /// The value that one sample stands for. Never 0.
     pub period: u64,
     pub roots: Roots,

@@ -74,6 +74,6 @@ pub fn marker_role(marker: Marker) -> Role {
     match marker {
         Marker::Truncated | Marker::Unreadable | Marker::InTransition => Role::PythonGap,
         Marker::NativeTruncated | Marker::UnwindFailed => Role::NativeGap,
-        Marker::GeneratedCode | Marker::Native => Role::Library,
+        Marker::GeneratedCode | Marker::Native | Marker::NoFrames => Role::Library,
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use prost::Message;
-use prost::encoding::{DecodeContext, decode_key, skip_field};
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use rustc_hash::FxHashMap;
 
 use super::{MAX_DEPTH, proto};
@@ -11,7 +11,9 @@ use crate::profile::{About, Frame, FrameId, Kind, Labels, Marker, Module, Profil
 use crate::text;
 
 /// A record of two bytes takes some dozens in memory.
-const MAX_RECORDS: usize = 16 << 20;
+const MAX_RECORDS: usize = 32 << 20;
+/// A text is stored once, but costs time wherever it is used.
+const MAX_USED_TEXT_BYTES: usize = 1 << 30;
 /// In all stacks together: one location can stand for many inlined frames.
 const MAX_FRAMES: usize = 1 << 29;
 const MAX_TEXT_BYTES: usize = 64 * 1024;
@@ -31,12 +33,15 @@ impl Strings {
 /// `bytes` are no longer compressed. The error is a cause, to follow the file's name.
 pub fn read(bytes: &[u8]) -> Result<Profile, String> {
     let invalid = |error| format!("it is not valid pprof: {error}");
-    if count_records(bytes).map_err(invalid)? > MAX_RECORDS {
+    if count_records(bytes, true).map_err(invalid)? > MAX_RECORDS {
         return Err(format!("it has more than {MAX_RECORDS} records"));
     }
     let message = proto::Profile::decode(bytes).map_err(invalid)?;
     let text = |bytes: &Vec<u8>| text::from_bytes(&bytes[..bytes.len().min(MAX_TEXT_BYTES)]).into();
     let strings = Strings(message.strings.iter().map(text).collect());
+    if used_text(&message, &strings) > MAX_USED_TEXT_BYTES {
+        return Err("its frames and labels come to more than 1 GiB of text".to_owned());
+    }
     let (about, column, scale) = about(&message, &strings)?;
     let mut profile = Profile::new(about);
     let locations = locations(&message, &strings, &mut profile)?;
@@ -64,7 +69,7 @@ pub fn read(bytes: &[u8]) -> Result<Profile, String> {
             return Err(format!("its stacks have more than {MAX_FRAMES} frames in all"));
         }
         if stack.is_empty() {
-            stack.push(profile.intern_frame(Marker::Unreadable.into()));
+            stack.push(profile.intern_frame(Marker::NoFrames.into()));
         }
         let labels = profile.intern_labels(&labels(sample, &strings)?);
         profile.add(
@@ -77,14 +82,41 @@ pub fn read(bytes: &[u8]) -> Result<Profile, String> {
     Ok(profile)
 }
 
-fn count_records(mut bytes: &[u8]) -> Result<usize, prost::DecodeError> {
+/// Those within samples and locations too. Sixteen bytes of packed numbers count as one.
+fn count_records(mut bytes: &[u8], is_top: bool) -> Result<usize, prost::DecodeError> {
     let mut count = 0;
     while !bytes.is_empty() && count <= MAX_RECORDS {
         let (tag, wire_type) = decode_key(&mut bytes)?;
+        let field = bytes;
         skip_field(wire_type, tag, &mut bytes, DecodeContext::default())?;
-        count += 1;
+        let mut field = &field[..field.len() - bytes.len()];
+        count += match (is_top, tag, wire_type) {
+            (true, 2 | 4, WireType::LengthDelimited) => {
+                decode_varint(&mut field)?;
+                1 + count_records(field, false)?
+            }
+            (true, 6, _) => 1,
+            _ => 1 + field.len() / 16,
+        };
     }
     Ok(count)
+}
+
+/// How much text the frames and labels refer to, counting each use.
+fn used_text(message: &proto::Profile, strings: &Strings) -> usize {
+    let length = |index| strings.get(index).map_or(0, |text| text.len());
+    let functions: FxHashMap<_, _> =
+        message.functions.iter().map(|it| (it.id, length(it.name) + length(it.file))).collect();
+    let mappings: FxHashMap<_, _> =
+        message.mappings.iter().map(|it| (it.id, length(it.file) + length(it.build_id))).collect();
+    let locations = message.locations.iter().map(|location| {
+        let of_lines = location.lines.iter().filter_map(|line| functions.get(&line.function));
+        of_lines.sum::<usize>()
+            + mappings.get(&location.mapping).unwrap_or(&0) * location.lines.len().max(1)
+    });
+    let labels =
+        message.samples.iter().flat_map(|sample| &sample.labels).map(|label| length(label.text));
+    locations.chain(labels).chain(mappings.values().copied()).sum()
 }
 
 /// Also which of a sample's values counts, and what it is multiplied by.
@@ -114,6 +146,7 @@ fn about(message: &proto::Profile, strings: &Strings) -> Result<(About, usize, u
     }
     let (start, duration) = (message.start, message.duration);
     let mut about = About { unit, period, start, duration, roots: Roots::ALL, ..About::default() };
+    about.is_wall_time = **strings.get(types[column].name)? == *"wall";
     for &comment in &message.comments {
         let comment = strings.get(comment)?;
         if let Some(roots) = comment.strip_prefix(super::ROOTS_COMMENT) {

@@ -104,3 +104,19 @@ fn a_file_of_the_first_release_opens_whole() {
     assert!(profile.has_timeline() && profile.about.coverage.is_some());
     assert!(profile.samples().all(|sample| sample.labels.thread.is_some()));
 }
+
+#[test]
+fn a_small_file_that_stands_for_much_text_is_refused() {
+    use prost::Message;
+
+    use super::proto;
+
+    let lines = (0..20_000).map(|line| proto::Line { function: 1, line }).collect();
+    let message = proto::Profile {
+        locations: vec![proto::Location { id: 1, lines, ..Default::default() }],
+        functions: vec![proto::Function { id: 1, name: 1, ..Default::default() }],
+        strings: vec![Vec::new(), vec![b'x'; 60_000]],
+        ..Default::default()
+    };
+    assert!(super::read(&message.encode_to_vec()).err().unwrap().contains("1 GiB of text"));
+}
