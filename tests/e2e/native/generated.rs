@@ -7,11 +7,19 @@ use super::library::compile;
 
 const CALLERS: [&str; 3] = ["<module>", "main", "work"];
 
+/// The checkout may be in `/tmp` itself, so what the command names there is carried over.
+const WITH_OWN_TMP: &str = r#"mount -t tmpfs tmpfs /mnt
+    for word; do case $word in /tmp/*/*)
+        top=${word#/tmp/}; top=${top%%/*}
+        [ -d "/mnt/$top" ] || { mkdir "/mnt/$top"; mount --rbind "/tmp/$top" "/mnt/$top"; }
+    esac; done
+    mount --move /mnt /tmp; exec "$@""#;
+
 /// Runs `generated.py` with a `/tmp` of its own, which only the target's view leads to.
 fn record_generated(flags: &str, python: &[&str], arguments: &str) -> Recording {
     let script = workloads().join("native/generated.py").display().to_string();
     let mut words = vec!["unshare", "--mount", "sh", "-ec"];
-    words.extend([r#"mount -t tmpfs tmpfs /tmp; exec "$@""#, "sh"]);
+    words.extend([WITH_OWN_TMP, "sh"]);
     words.extend(python.iter().copied().chain([script.as_str()]).chain(arguments.split(' ')));
     record(flags, &words)
 }
